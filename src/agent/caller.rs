@@ -63,6 +63,7 @@ impl Client for Caller<'_> {
         Conditions {
             workspace: session.workspace(),
             mode: self.mode(),
+            is_cautious: session.mode_of_calls() == Mode::Cautious,
             is_contained: session.is_contained(),
             is_rehearsal: session.is_rehearsing(),
             is_attached: session.attached,

@@ -73,6 +73,8 @@ pub trait Client {
 pub struct Conditions {
     pub workspace: Arc<Workspace>,
     pub mode: Mode,
+    /// Whether the conversation is cautious, which holds also where a task's agent makes `mode` read-only.
+    pub is_cautious: bool,
     /// False when the sandbox cannot start, so that each command asks to run without it.
     pub is_contained: bool,
     pub is_rehearsal: bool,

@@ -19,6 +19,7 @@ pub struct Unattended {
 impl Unattended {
     pub fn new(workspace: Workspace, is_contained: bool) -> Self {
         let conditions = Conditions {
+            is_cautious: false,
             mode: workspace.mode_in_force(workspace.settings.permissions.mode, is_contained),
             workspace: Arc::new(workspace),
             is_contained,

@@ -19,8 +19,7 @@ pub struct WrapSettings {
     pub programs: Vec<Assistant>,
 }
 
-/// A path in `floors` or `private` that starts with neither `~`, `$` nor `/` lies in the first `state` folder.
-/// One that ends in `/` is a folder.
+/// A path that ends in `/` is a folder.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Assistant {
@@ -33,6 +32,10 @@ pub struct Assistant {
     pub moved_by: Option<String>,
     /// What runs later, and so stays read-only.
     pub floors: Vec<String>,
+    /// Floors whose mere presence has an effect, so that no empty file can stand in for a missing one.
+    pub barred: Vec<String>,
+    /// The files among the floors that Backstay reads, for addresses and for the scripts that they name.
+    pub settings: Vec<String>,
     /// What it must write, and runs later too. It gets folders of Backstay's in their place.
     pub private: Vec<String>,
     pub mixed: Option<MixedFile>,
@@ -88,6 +91,11 @@ pub struct AssistantKey {
     pub moved_by: Vec<String>,
 }
 
+/// Whether a path of the table stands by itself, and not within the first `state` folder.
+pub fn is_anchored(path: &str) -> bool {
+    path.starts_with(['~', '$', '/'])
+}
+
 impl WrapSettings {
     /// The user's come first, and so hide a built-in one of the same name.
     pub fn all(&self) -> impl Iterator<Item = &Assistant> {
@@ -96,17 +104,23 @@ impl WrapSettings {
 }
 
 impl Assistant {
-    pub const SHAPE: &str = "a program has a name, and may have the lists state, floors, private, hosts, unneeded_hosts, unneeded_at_start, keys and arguments, and moved_by, mixed, env, trust and needs";
+    pub const SHAPE: &str = "a program has a name, and may have the lists state, floors, barred, settings, private, hosts, unneeded_hosts, unneeded_at_start, keys and arguments, and moved_by, mixed, env, trust and needs";
+
+    fn is_floor(&self, path: &str) -> bool {
+        let covers =
+            |floor: &String| floor == path || (floor.ends_with('/') && path.starts_with(floor));
+        self.floors.iter().filter(|floor| !floor.contains('*')).any(covers)
+    }
 
     pub fn check(&self) -> Result<(), Flaw> {
-        let is_anchored = |path: &String| path.starts_with(['~', '$', '/']);
         let mut hosts = self
             .hosts
             .iter()
             .chain(&self.unneeded_hosts)
             .chain(&self.unneeded_at_start)
             .chain(self.keys.iter().map(|key| &key.host));
-        let mut inner = self.floors.iter().chain(&self.private);
+        let mut inner =
+            self.floors.iter().chain(&self.barred).chain(&self.settings).chain(&self.private);
         if !is_word(&self.name) {
             Err(Flaw::new(
                 "its name is not one word",
@@ -116,7 +130,7 @@ impl Assistant {
             .state
             .iter()
             .chain(self.mixed.iter().map(|file| &file.path))
-            .all(is_anchored)
+            .all(|it| is_anchored(it))
         {
             Err(Flaw::new(
                 "a path of its state is relative",
@@ -128,6 +142,11 @@ impl Assistant {
             Err(Flaw::new(
                 "a floor or private path lies in no state folder",
                 "write it like hooks/ or ~/.aider.conf.yml",
+            ))
+        } else if let Some(file) = self.settings.iter().find(|it| !self.is_floor(it)) {
+            Err(Flaw::new(
+                format!("it could write its settings in {file}"),
+                "list that file or its folder in floors, with no *",
             ))
         } else if let Some(host) = hosts.find(|host| Host::parse(host, 443).is_none()) {
             Err(Flaw::new(

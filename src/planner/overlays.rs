@@ -7,6 +7,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 use std::fs;
+use std::io::Read;
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard};
@@ -20,6 +21,9 @@ use crate::policy::region::{Presence, Region};
 use crate::problem::Problem;
 use crate::sync::lock;
 use crate::workspace::{Folder, Workspace};
+
+/// No larger file is merged by lines.
+const MAX_SEEN: u64 = 1 << 20;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum OverlayUse {
@@ -63,6 +67,8 @@ pub struct State {
     pub fixed: BTreeSet<PathBuf>,
     /// What the real path held when a call on the layers first touched it.
     touched: HashMap<PathBuf, Option<Stamp>>,
+    /// What a task saw of a file as it first touched it, if that had changed since the task's start.
+    seen: HashMap<PathBuf, Vec<u8>>,
     limits: Vec<String>,
     /// How many of them a call's result has named.
     limits_told: usize,
@@ -202,8 +208,33 @@ impl Overlays {
     }
 
     pub fn touch(&self, path: &Path) {
-        let stamp = || path.symlink_metadata().ok().as_ref().map(files::stamp);
-        self.state().touched.entry(path.to_owned()).or_insert_with(stamp);
+        if self.has_touched(path) {
+            return;
+        }
+        let real = path.symlink_metadata().ok();
+        let is_newer = real.as_ref().is_some_and(|it| files::changed_at(it) >= self.began);
+        let seen = self
+            .place(path)
+            .filter(|_| is_newer && self.used_for == OverlayUse::Task)
+            .and_then(|place| {
+                let mut bytes = Vec::new();
+                Handle::open(&*self.holder, &place)
+                    .ok()?
+                    .reader()
+                    .ok()?
+                    .take(MAX_SEEN)
+                    .read_to_end(&mut bytes)
+                    .ok()?;
+                Some((path.to_owned(), bytes))
+            });
+        let mut state = self.state();
+        state.touched.entry(path.to_owned()).or_insert(real.as_ref().map(files::stamp));
+        state.seen.extend(seen);
+    }
+
+    /// See `State::seen`.
+    pub fn take_seen(&self, path: &Path) -> Option<Vec<u8>> {
+        self.state().seen.remove(path)
     }
 
     /// Whether the real path, which holds `now`, has changed since the layers were made.

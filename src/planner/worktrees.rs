@@ -16,7 +16,7 @@ use crate::fs::files;
 use crate::policy::kept_worktree::KeptWorktree;
 use crate::policy::plan::Plan;
 use crate::policy::region::{Access, Backing, Presence, Region};
-use crate::workspace::worktree;
+use crate::workspace::{inheritance, worktree};
 
 /// The last step of a plan, since a grant can open a worktree or a mask in it.
 pub(super) fn keep_whole(view: &mut View) {
@@ -34,8 +34,7 @@ pub(super) fn keep_whole(view: &mut View) {
             let region = Region::new(Access::Read, "without it, git would prune its worktree");
             plan.set(link, region.showing(Vec::new()));
         }
-        let is_made_by_us =
-            top.parent().and_then(Path::extension).is_some_and(|it| it == "worktrees");
+        let is_made_by_us = inheritance::source_by_place(&top).is_some();
         let is_sealed = is_read_only && (is_made_by_us || view.workspace.is_sibling(&top));
         // The main worktree cannot be removed, so only being read-only matters there.
         let matters = is_read_only || !git_dir.starts_with(&top);

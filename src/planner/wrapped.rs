@@ -16,6 +16,13 @@ pub fn add(plan: &mut Plan, wrapped: &Wrapped) {
         let region = Region::new(Access::Write, Reason::WrappedState);
         replace(plan, folder, region.backed(Backing::Private(folder.clone())));
     }
+    for (path, own) in &wrapped.private {
+        let region = Region::new(Access::Write, Reason::WrappedPrivate);
+        let region = region.backed(Backing::Private(own.clone()));
+        // Within its state, the mount rests on a real file that the user may replace.
+        let is_in_state = plan.above(path).reason == Reason::WrappedState;
+        replace(plan, path, if is_in_state { region.found(files::identity(path)) } else { region });
+    }
     let mut links = wrapped.links.clone();
     for (real, way) in wrapped.floors.iter().filter_map(|floor| files::locate(floor)) {
         let region = Region::new(Access::Floor, "the wrapped assistant runs code from it");
@@ -26,13 +33,6 @@ pub fn add(plan: &mut Plan, wrapped: &Wrapped) {
             plan.closure.open(&real);
         }
         links.extend(way);
-    }
-    for (path, own) in &wrapped.private {
-        let region = Region::new(Access::Write, Reason::WrappedPrivate);
-        let region = region.backed(Backing::Private(own.clone()));
-        // Within its state, the mount rests on a real file that the user may replace.
-        let is_in_state = plan.above(path).reason == Reason::WrappedState;
-        replace(plan, path, if is_in_state { region.found(files::identity(path)) } else { region });
     }
     let closed = links.iter().filter(|link| plan.is_closed(link));
     let shown: Vec<_> =

@@ -240,7 +240,8 @@ impl Workspace {
 
     /// Whether it lies in a project or a configured write root. Those are searched for masks, and need no opening.
     pub fn is_in_root(&self, path: &Path) -> bool {
-        let configured = self.settings.sandbox.write_roots.iter().map(|root| self.dirs.expand(root));
+        let configured =
+            self.settings.sandbox.write_roots.iter().map(|root| self.dirs.expand(root));
         self.registered_folders().chain(configured).any(|root| path.starts_with(root))
     }
 

@@ -15,6 +15,13 @@ pub fn folder_of_worktrees(top: &Path) -> PathBuf {
     top.with_added_extension("worktrees")
 }
 
+/// The reverse: the checkout that a worktree at `top` was made from, if it lies where `--worktree` puts one.
+pub fn source_by_place(top: &Path) -> Option<PathBuf> {
+    let folder =
+        top.parent().filter(|it| it.extension().is_some_and(|ending| ending == "worktrees"))?;
+    Some(folder.with_extension(""))
+}
+
 /// A worktree's counterpart of a registered project.
 #[derive(Clone)]
 pub struct Heir {
@@ -38,9 +45,7 @@ pub fn heir_at(folder: &Path, projects: &[Project]) -> Option<Heir> {
     let common = worktree::linked_dirs(top).pop()?;
     let is_of_repository =
         |checkout: &PathBuf| worktree::repository_of(checkout).as_ref() == Some(&common);
-    let made_from =
-        top.parent().filter(|it| it.extension().is_some_and(|ending| ending == "worktrees"));
-    let made_from = made_from.map(|it| it.with_extension("")).filter(is_of_repository);
+    let made_from = source_by_place(top).filter(is_of_repository);
     // The project around any other worktree covers it, as it does all of its folders.
     let mut around = projects.iter().filter(|project| folder.starts_with(&project.path));
     if around.any(|project| made_from.is_none() || project.path.starts_with(top)) {

@@ -1,6 +1,7 @@
 //! What every judge of one call's exits works with: the call, the client, and the way to a route and to
 //! the transcript.
 
+use crate::protocol::Mode;
 use std::rc::Rc;
 
 use super::words;
@@ -55,6 +56,7 @@ impl Runner {
         let standing = Standing {
             settings: &workspace.settings,
             mode: conditions.mode,
+            is_cautious: conditions.is_cautious || conditions.mode == Mode::Cautious,
             project: workspace.origin(),
             tainted: workspace.tainted,
             said: &answers.said,

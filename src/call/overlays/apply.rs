@@ -25,6 +25,8 @@ use crate::tools::Toolbox;
 pub enum Obstacle {
     #[error("it changed meanwhile")]
     ChangedMeanwhile,
+    #[error("it goes with the task's state of git")]
+    GoesWithGit,
     #[error("it is read-only now")]
     ReadOnly,
     #[error("{}", .0.message)]

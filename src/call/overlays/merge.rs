@@ -63,7 +63,10 @@ impl Tool for Merge {
         let others = self.others_changes(tools, &view);
         changes.retain_mut(|change| self.reconcile(change, others.get(&change.path), tools));
         let rebuilt = drop_clashing_builds(&mut changes, &view);
-        let left = apply::apply(tools, &view, &scope, &changes)?;
+        let left = match held_back_by_git(&changes, &view) {
+            Some(all) => all,
+            None => apply::apply(tools, &view, &scope, &changes)?,
+        };
 
         let mut lines = conflicts(&left, &changes, &view, context);
         let is_whole = lines.is_empty();
@@ -102,14 +105,21 @@ impl Merge {
         };
         let Some(tasks) = read(&change.source) else { return true };
         let keeps_mode = change.after.as_ref().is_some_and(|it| it.mode() & 0o7777 == base.mode());
-        if tasks == old && keeps_mode {
+        let seen = self.overlays.take_seen(&change.path).filter(|seen| *seen != old);
+        if tasks == *seen.as_ref().unwrap_or(&old) && keeps_mode {
             return false;
         }
         let Some(real) = is_file(&change.before).then(|| read(&change.path)).flatten() else {
             return true;
         };
         let merged = merge::three_way(&old, &tasks, &real);
-        if merged.overruled.is_none() && ![&old, &tasks, &real].iter().any(|it| it.contains(&0)) {
+        // Where the task lacks a change that it could see, it may have taken that back, or never have read it.
+        let is_clear =
+            seen.is_none_or(|seen| merge::three_way(&seen, &tasks, &real).bytes == merged.bytes);
+        if is_clear
+            && merged.overruled.is_none()
+            && ![&old, &tasks, &real].iter().any(|it| it.contains(&0))
+        {
             change.is_outdated = false;
             change.merged = Some(merged.bytes);
             if keeps_mode {
@@ -118,6 +128,24 @@ impl Merge {
         }
         true
     }
+}
+
+/// All of the changes, if the task has stashed, switched or committed, and that state of git cannot be merged. Its
+/// files may make no sense without it: after a stash, they lack the user's uncommitted work.
+fn held_back_by_git(changes: &[Change], view: &View) -> Option<BTreeMap<PathBuf, Obstacle>> {
+    let files = || changes.iter().filter(|change| !change.is_folder());
+    let of_git =
+        Vec::from_iter(files().filter_map(|it| Some((it, apply::git_folder(view, &it.path)?))));
+    let only_stages = |(change, git): &(&Change, &Path)| {
+        change.path.ends_with("index") || change.path.starts_with(git.join("objects"))
+    };
+    let left = |change: &Change| match apply::git_folder(view, &change.path) {
+        Some(git) => (git.to_owned(), Obstacle::ChangedMeanwhile),
+        None => (change.path.clone(), Obstacle::GoesWithGit),
+    };
+    let is_stuck =
+        of_git.iter().any(|(change, _)| change.is_outdated) && !of_git.iter().all(only_stages);
+    is_stuck.then(|| files().map(left).collect())
 }
 
 fn read(path: &Path) -> Option<Vec<u8>> {

@@ -5,10 +5,11 @@ use std::path::{Path, PathBuf};
 
 use super::git::Script;
 use crate::cli::app::App;
+use crate::config;
 use crate::diagnostics::OrLog;
 use crate::fs::files;
 use crate::problem::Problem;
-use crate::text::counted;
+use crate::text::{counted, listed};
 use crate::workspace::inheritance::folder_of_worktrees;
 use crate::workspace::{Registration, Workspace, worktree};
 
@@ -31,7 +32,11 @@ into=$(git --git-dir="$1" rev-parse HEAD)
 echo "into $into"
 echo "commits $(git rev-list --count "$into..HEAD")"
 echo "changed $(grep -c '^[^!]' <<<"$changes" || true)"
-sed -n 's/^!! /ignored /p' <<<"$changes" | sed -n 1,50p"#;
+sed -n 's/^!! /ignored /p' <<<"$changes" | sed -n '1,200p; 201s/ .*/ and more/p'
+sed -n 's/^?? \(.*\/"\?\)$/repository \1/p' <<<"$changes"
+git ls-files -z --stage | sed -zn 's/^160000 [^\t]*\t//p' | while IFS= read -rd '' path; do
+    [[ ! -e $path/.git ]] || echo "repository $path/"
+done"#;
 
 /// Commits what is there, and makes the merge with `$1` here, so that a conflict never touches the other checkout.
 const PREPARE_MERGE: &str = r#"
@@ -39,6 +44,8 @@ for state in MERGE_HEAD CHERRY_PICK_HEAD REVERT_HEAD rebase-merge rebase-apply; 
     [[ ! -e $(git rev-parse --git-path $state) ]] || { echo "git is in the middle of a merge or a rebase there"; exit 1; }
 done
 [[ -z $(git ls-files --unmerged) ]] || { echo "it has conflicts that are not resolved"; exit 1; }
+inner=$(git ls-files --others --exclude-standard | grep '/"\?$' || true)
+[[ -z $inner ]] || { echo "a merge cannot bring along the repository in it, $inner"; exit 1; }
 git add -A
 git diff --cached --quiet || git commit -q -m "Work from the worktree $2"
 work=$(git rev-parse HEAD)
@@ -71,7 +78,10 @@ pub struct Work {
     into: String,
     commits: usize,
     changed_files: usize,
+    /// Less the folders that a build or an install makes again.
     pub ignored: Vec<String>,
+    /// Submodules and other repositories in it, whose commits may be nowhere else.
+    repositories: Vec<String>,
 }
 
 impl Work {
@@ -83,6 +93,20 @@ impl Work {
             .filter(|(count, _)| *count > 0)
             .map(|(count, noun)| counted(count, noun));
         Some(Vec::from_iter(parts).join(" and ")).filter(|text| !text.is_empty())
+    }
+
+    /// What a removal would lose, beside the ignored files that the user has been `told` of.
+    pub fn at_stake(&self, told: &[String]) -> Option<String> {
+        let ignored = Vec::from_iter(self.ignored.iter().filter(|it| !told.contains(it)).cloned());
+        let lists = [("repositories of its own", &self.repositories), ("ignored files", &ignored)];
+        let lists = lists
+            .into_iter()
+            .filter(|(_, all)| !all.is_empty())
+            .map(|(what, all)| format!("{what}: {}", listed(all)));
+        let parts = Vec::from_iter(
+            self.unmerged().map(|it| format!("{it} to merge")).into_iter().chain(lists),
+        );
+        (!parts.is_empty()).then(|| parts.join("; "))
     }
 }
 
@@ -175,12 +199,31 @@ impl Checkout {
         let said = script.succeed_in(&self.top, app, &what).await?;
         let all =
             |key| said.lines().filter_map(move |line| line.strip_prefix(key)).map(str::to_owned);
+        let builds = config::load(&app.dirs, &app.flags)?.undo.regenerable;
+        let is_build = |path: &str| {
+            let is_named = builds
+                .iter()
+                .map(String::as_str)
+                .chain(["node_modules"])
+                .any(|name| Path::new(path).ends_with(name));
+            let is_marked = ["CACHEDIR.TAG", "pyvenv.cfg"]
+                .iter()
+                .any(|mark| self.top.join(path).join(mark).exists());
+            path.ends_with('/') && (is_named || is_marked)
+        };
+        let has_modules =
+            worktree::git_dir(&self.top).is_some_and(|it| it.join("modules").exists());
+        let mut repositories = Vec::from_iter(all("repository "));
+        repositories.extend(
+            (has_modules && repositories.is_empty()).then(|| "a former submodule".to_owned()),
+        );
         let work = || {
             Some(Work {
                 into: all("into ").next()?,
                 commits: all("commits ").next()?.parse().ok()?,
                 changed_files: all("changed ").next()?.parse().ok()?,
-                ignored: all("ignored ").collect(),
+                ignored: all("ignored ").filter(|path| !is_build(path)).collect(),
+                repositories,
             })
         };
         work().ok_or_else(|| Problem::failed(format!("cannot {what}: {said}")))
@@ -212,6 +255,16 @@ impl Checkout {
     /// Removes its folder, and the branch of its name. Unless `drops_commits`, a branch that is not merged stays.
     pub async fn remove(&self, drops_commits: bool, app: &App) -> Result<(), Problem> {
         let git_dir = worktree::git_dir(&self.top).filter(|_| self.exists());
+        if git_dir.as_ref().is_some_and(|it| it.join("locked").exists()) {
+            return Err(Problem::failed(format!(
+                "the worktree {} is locked, and so is kept",
+                self.name
+            ))
+            .fix(format!(
+                "run `git worktree unlock {}`, and remove it again",
+                app.dirs.show(&self.top)
+            )));
+        }
         let is_own_branch = worktree::branch(&self.top).as_ref() == Some(&self.name);
         // Git itself could not, since the sandbox keeps masks and floors in their places.
         for folder in [self.top.as_path()].into_iter().chain(git_dir.as_deref()) {

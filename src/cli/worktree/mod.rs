@@ -10,7 +10,6 @@ use super::app::App;
 use super::runtime::termination;
 use super::{input, print, terminal};
 use crate::problem::Problem;
-use crate::text::listed;
 use crate::workspace::inheritance::folder_of_worktrees;
 use crate::workspace::worktree;
 
@@ -27,7 +26,7 @@ pub enum Action {
     Remove {
         /// As `backstay worktree list` shows it
         name: String,
-        /// Also if its work is not merged, which is then lost
+        /// Also with unmerged work, ignored files or repositories in it, which are then lost
         #[arg(long)]
         discard: bool,
     },
@@ -91,17 +90,14 @@ pub async fn run(app: &App, action: Action) -> Result<(), Problem> {
         Action::Merge { name } => {
             let checkout = find(&name)?;
             let _alone = checkout.take()?;
-            merge(&checkout, app, None).await
+            merge(&checkout, app, &[]).await
         }
         Action::Remove { name, discard } => {
             let checkout = find(&name)?;
             let _alone = checkout.take()?;
-            if !discard && let Some(unmerged) = checkout.work(app).await?.unmerged() {
-                return Err(Problem::failed(format!(
-                    "the worktree {name} has {unmerged} to merge"
-                ))
-                .fix(format!(
-                    "`backstay worktree merge {name}` keeps that work, and --discard drops it"
+            if !discard && let Some(what) = checkout.work(app).await?.at_stake(&[]) {
+                return Err(Problem::failed(format!("the worktree {name} has {what}")).fix(format!(
+                    "`backstay worktree merge {name}` merges its work, and --discard drops all of that"
                 )));
             }
             remove(&checkout, discard, app).await
@@ -109,8 +105,8 @@ pub async fn run(app: &App, action: Action) -> Result<(), Problem> {
     }
 }
 
-/// `named` are the ignored files that the user was told would go with it.
-async fn merge(checkout: &Checkout, app: &App, named: Option<&[String]>) -> Result<(), Problem> {
+/// `told` are the ignored files that the user was told would go with it.
+async fn merge(checkout: &Checkout, app: &App, told: &[String]) -> Result<(), Problem> {
     let work = checkout.work(app).await?;
     let source = app.dirs.show(&checkout.source);
     if let Some(unmerged) = work.unmerged() {
@@ -120,19 +116,12 @@ async fn merge(checkout: &Checkout, app: &App, named: Option<&[String]>) -> Resu
         ));
     }
     // A hook may have written more, and a mask is never committed.
-    let after = checkout.work(app).await?;
-    let unnamed = Vec::from_iter(
-        after.ignored.iter().filter(|it| !named.unwrap_or_default().contains(it)).cloned(),
-    );
-    let stays = after
-        .unmerged()
-        .or((!unnamed.is_empty()).then(|| format!("ignored files: {}", listed(&unnamed))));
-    match stays {
+    match checkout.work(app).await?.at_stake(told) {
         None => remove(checkout, false, app).await,
         Some(what) => {
             let name = &checkout.name;
             print::out(format!(
-                "kept the worktree, since it still has {what}; `backstay worktree remove {name}` removes it"
+                "kept the worktree, since it still has {what}; `backstay worktree remove {name} --discard` drops that"
             ));
             Ok(())
         }
@@ -180,11 +169,12 @@ pub async fn offer_ending(checkout: &Checkout, app: &App) -> Result<(), Problem>
         "k keep it, r remove it"
     };
     let choose = {
-        let unmerged = unmerged.clone();
-        let is_sure = |it| input::agrees(&format!("Lose {it} for good?")) == Some(true);
+        let at_stake = work.at_stake(&work.ignored);
+        let is_sure =
+            |it| input::agrees(&format!("It has {it}. Lose that for good?")) == Some(true);
         move || {
             input::choice(&format!("{choices} [k]"))
-                .filter(|key| *key != 'r' || unmerged.is_none_or(is_sure))
+                .filter(|key| *key != 'r' || at_stake.is_none_or(is_sure))
         }
     };
     // The screen has taken over the signals, so Ctrl-C would otherwise do nothing.
@@ -193,7 +183,7 @@ pub async fn offer_ending(checkout: &Checkout, app: &App) -> Result<(), Problem>
         choice = tokio::task::spawn_blocking(choose) => choice.ok().flatten(),
     };
     match choice {
-        Some('m') => merge(checkout, app, Some(&work.ignored)).await,
+        Some('m') => merge(checkout, app, &work.ignored).await,
         Some('r') => remove(checkout, unmerged.is_some(), app).await,
         _ => {
             print::out(tell_kept(checkout, app));

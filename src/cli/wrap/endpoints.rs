@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::Value;
 use url::Url;
 
-use super::state::objects;
+use super::scripts::objects;
 use crate::config::Assistant;
 use crate::policy::environment::Variables;
 use crate::problem::Problem;

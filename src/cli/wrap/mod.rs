@@ -2,7 +2,7 @@
 //!
 //! | File | Job |
 //! |---|---|
-//! | `preparing` | works out what the program gets from its entry in the table, by `state`, `placeholders`, `mixed_file`, `endpoints` and `trust` |
+//! | `preparing` | works out what the program gets from its entry in the table, by `state`, `placeholders`, `scripts`, `mixed_file`, `endpoints` and `trust` |
 //! | `program`, `client` | run it as one long call, whose exits are decided as any call's are |
 //! | `console` | joins its terminal to the user's, by `keys`, `prompts`, `output` and `screen` |
 //! | `turns`, `menu` | begin a turn at each prompt, and offer undo at Backstay's own key |
@@ -19,6 +19,7 @@ mod preparing;
 mod program;
 mod prompts;
 mod screen;
+mod scripts;
 mod state;
 mod trust;
 mod turns;

@@ -13,6 +13,9 @@ use std::path::Path;
 use crate::diagnostics::OrLog;
 use crate::fs::files;
 
+/// Where a barred path leads: it is missing, and cannot be made.
+const NOWHERE: &str = "/proc/self/placeholder-of-backstay-wrap";
+
 pub struct Placeholders(File);
 
 impl Placeholders {
@@ -27,11 +30,23 @@ impl Placeholders {
     }
 
     pub fn make(&mut self, path: &Path, is_folder: bool) -> io::Result<()> {
+        self.add(path, || {
+            if is_folder { files::create_private_folder(path) } else { make_empty(path) }
+        })
+    }
+
+    /// Holds the place with a link that leads nowhere, so that programs find the path missing.
+    pub fn bar(&mut self, path: &Path) -> io::Result<()> {
+        self.add(path, || std::os::unix::fs::symlink(NOWHERE, path))
+    }
+
+    fn add(&mut self, path: &Path, make: impl FnOnce() -> io::Result<()>) -> io::Result<()> {
         if path.symlink_metadata().is_ok() {
             return Ok(());
         }
         self.0.write_all(&[path.as_os_str().as_bytes(), b"\0"].concat())?;
-        if is_folder { files::create_private_folder(path) } else { make_empty(path) }
+        // Another `wrap` may be making it too.
+        make().or_else(|error| path.symlink_metadata().map(drop).or(Err(error)))
     }
 
     fn remove_unused(&mut self) -> io::Result<()> {
@@ -39,8 +54,11 @@ impl Placeholders {
         self.0.rewind()?;
         self.0.read_to_end(&mut list)?;
         for path in list.split(|byte| *byte == 0).map(|it| Path::new(OsStr::from_bytes(it))) {
-            let is_unused = !path.is_symlink()
-                && files::read_up_to(path, 16).is_some_and(|it| it == empty(path).as_bytes());
+            let is_short = || path.metadata().is_ok_and(|it| it.len() == empty(path).len() as u64);
+            let is_unused = match path.read_link() {
+                Ok(target) => target == Path::new(NOWHERE),
+                Err(_) => is_short() && fs::read_to_string(path).is_ok_and(|it| it == empty(path)),
+            };
             // A folder that has got files stays.
             if is_unused { fs::remove_file(path) } else { fs::remove_dir(path) }.ok();
         }

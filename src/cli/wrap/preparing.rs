@@ -45,7 +45,8 @@ pub fn prepare(
         workspace.adopt_folder()?;
     }
     let program = find_program(file, &workspace)?;
-    let State { mut paths, settings, own, placeholders } = state::prepare(&assistant, &workspace)?;
+    let State { mut paths, settings, linked, own, placeholders } =
+        state::prepare(&assistant, &workspace)?;
     let mut mixed = None;
     if let Some((rules, usual)) =
         assistant.mixed.as_ref().and_then(|it| Some((it, state::expand(&it.path, &workspace)?)))
@@ -68,6 +69,7 @@ pub fn prepare(
 
     let words = Vec::from_iter(command[1..].iter().filter_map(|word| word.to_str()));
     let mut opened = workspace.paths_named(words.into_iter());
+    opened.extend(linked);
     let real = program.canonicalize().unwrap_or_else(|_| program.clone());
     opened.extend(
         workspace.programs_named([&program, &real].into_iter().filter_map(|it| it.to_str())),

@@ -7,7 +7,8 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 
 use super::placeholders::{Placeholders, make_file};
-use crate::config::{Assistant, peer_settings};
+use super::scripts;
+use crate::config::{Assistant, NeededFiles, is_anchored, peer_settings};
 use crate::diagnostics::OrLog;
 use crate::fs::files;
 use crate::planner::protections::matches_of;
@@ -16,13 +17,12 @@ use crate::problem::Problem;
 use crate::workspace::Workspace;
 use crate::workspace::wrapped::Wrapped;
 
-/// Scripts that the user keeps beside a program's state, for its settings to name.
-const SCRIPTS: &str = "*.{sh,bash,py,js,mjs,cjs,ts,rb,pl}";
-
 pub struct State {
     pub paths: Wrapped,
     /// Its files of settings, as far as they can be read.
     pub settings: Vec<Value>,
+    /// Where the user's links among its hooks, skills and scripts lead. These open as a path on the line does.
+    pub linked: Vec<PathBuf>,
     /// Backstay's folder for this program in this project.
     pub own: PathBuf,
     pub placeholders: Placeholders,
@@ -64,13 +64,14 @@ pub fn prepare(assistant: &Assistant, workspace: &Workspace) -> Result<State, Pr
         paths.state.push(folder);
     }
     let first = paths.state.first().cloned().unwrap_or_default();
-    let place = |entry: &String| match entry.starts_with(['~', '$', '/']) {
+    let place = |entry: &String| match is_anchored(entry) {
         true => expand(entry, workspace),
         false => Some(first.join(entry).components().collect()),
     };
+    let mut matched = Vec::new();
     for (entry, path) in assistant.floors.iter().filter_map(|entry| Some((entry, place(entry)?))) {
         if entry.contains('*') {
-            paths.floors.extend(matches_of(&path).into_iter().filter(|it| it.exists()));
+            matched.extend(matches_of(&path));
         } else {
             placeholders
                 .make(&path, entry.ends_with('/'))
@@ -78,15 +79,27 @@ pub fn prepare(assistant: &Assistant, workspace: &Workspace) -> Result<State, Pr
             paths.floors.push(path);
         }
     }
+    for path in assistant.barred.iter().filter_map(place) {
+        placeholders.bar(&path).map_err(|error| unmade(&path, &error))?;
+        if path.exists() { &mut paths.floors } else { &mut paths.links }.push(path);
+    }
     for (entry, path) in assistant.private.iter().filter_map(|entry| Some((entry, place(entry)?))) {
         let stand_in =
             make_folder(&own.join(entry.replace(['/', '$', '~'], "_")), &mut Vec::new())?;
         paths.private.push((make_folder(&path, &mut paths.links)?, stand_in));
     }
-    for entry in &assistant.needs.files {
+    make_needed(&assistant.needs, workspace);
+    let files = assistant.settings.iter().filter_map(place).flat_map(|it| matches_of(&it));
+    let settings = Vec::from_iter(files.filter_map(|file| peer_settings::parse(&file).or_log()?));
+    let linked = scripts::protect(&mut paths, matched, &settings);
+    Ok(State { paths, settings, linked, own, placeholders })
+}
+
+fn make_needed(needs: &NeededFiles, workspace: &Workspace) {
+    for entry in &needs.files {
         let in_project =
             workspace.folder.ancestors().take_while(|it| it.starts_with(&workspace.project.path));
-        let files = match entry.starts_with(['~', '$', '/']) {
+        let files = match is_anchored(entry) {
             true => Vec::from_iter(expand(entry, workspace)),
             // A project's link could lead anywhere.
             false => in_project
@@ -95,15 +108,9 @@ pub fn prepare(assistant: &Assistant, workspace: &Workspace) -> Result<State, Pr
                 .collect(),
         };
         for file in files.iter().filter(|it| it.parent().is_some_and(Path::is_dir)) {
-            make_file(file, &assistant.needs.text).or_log();
+            make_file(file, &needs.text).or_log();
         }
     }
-    let settings = read_settings(&paths.floors);
-    for folder in &paths.state {
-        paths.floors.extend(matches_of(&folder.join(SCRIPTS)).into_iter().filter(|it| it.exists()));
-        paths.floors.extend(named_in_commands(folder, &settings));
-    }
-    Ok(State { paths, settings, own, placeholders })
 }
 
 fn unmade(path: &Path, error: &io::Error) -> Problem {
@@ -123,48 +130,6 @@ fn make_folder(path: &Path, links: &mut Vec<PathBuf>) -> Result<PathBuf, Problem
     Ok(real)
 }
 
-/// The JSON and TOML files among the floors, and those directly in a floor that is a program's whole config folder.
-fn read_settings(floors: &[PathBuf]) -> Vec<Value> {
-    let within = floors.iter().flat_map(|floor| matches_of(&floor.join("*.{json,jsonc}")));
-    let is_settings = |file: &PathBuf| {
-        file.is_file()
-            && file.extension().is_some_and(|it| it == "json" || it == "jsonc" || it == "toml")
-    };
-    let files = floors.iter().cloned().chain(within).filter(is_settings);
-    files.filter_map(|file| peer_settings::parse(&file).or_log()?).collect()
-}
-
-/// Each object in a tree, the tree's own too.
-pub fn objects(tree: &Value) -> Vec<&serde_json::Map<String, Value>> {
-    let below: Vec<&Value> = match tree {
-        Value::Object(fields) => fields.values().collect(),
-        Value::Array(items) => items.iter().collect(),
-        _ => Vec::new(),
-    };
-    tree.as_object().into_iter().chain(below.into_iter().flat_map(objects)).collect()
-}
-
-/// The entries of a state folder that a command in the settings names, as a status line's does its script.
-fn named_in_commands(folder: &Path, settings: &[Value]) -> Vec<PathBuf> {
-    let is_command = |key: &str| ["command", "args", "notify", "apiKeyHelper"].contains(&key);
-    let fields = settings.iter().flat_map(objects).flatten();
-    let commands: String =
-        fields.filter(|(key, _)| is_command(key)).map(|(_, it)| it.to_string()).collect();
-    let start = format!("{}/", folder.file_name().unwrap_or_default().display());
-    let ends_name = |c: char| c.is_whitespace() || "/\\\"';&|)".contains(c);
-    let names = commands.split(&start).skip(1).filter_map(|rest| rest.split(ends_name).next());
-    // A log or a folder of state that a hook is told to write stays writable.
-    let runs = |path: &PathBuf| {
-        let has_script = || matches_of(&path.join(SCRIPTS)).iter().any(|it| it.exists());
-        path.is_dir() && has_script() || path.is_file() && path.extension().is_none()
-    };
-    names
-        .filter(|name| !name.is_empty() && *name != "..")
-        .map(|name| folder.join(name))
-        .filter(runs)
-        .collect()
-}
-
 /// Removes the links that have appeared in the state since `since`, and that lead out of it. Outside the
 /// sandbox, the program would write through one. Gives their paths.
 pub fn remove_new_links(paths: &Wrapped, since: i64) -> Vec<PathBuf> {
@@ -173,7 +138,10 @@ pub fn remove_new_links(paths: &Wrapped, since: i64) -> Vec<PathBuf> {
     let private = Vec::from_iter(paths.private.iter().map(|(real, _)| real.clone()));
     // The program cannot have written these, so a link in them is the user's.
     let is_open = |path: &Path| {
-        is_in(&paths.state, path) && !is_in(&paths.floors, path) && !is_in(&private, path)
+        !paths.links.iter().any(|it| it == path)
+            && is_in(&paths.state, path)
+            && !is_in(&paths.floors, path)
+            && !is_in(&private, path)
     };
     let entries = paths.state.iter().flat_map(|folder| files::walk(folder)).flatten();
     let links = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_symlink()));

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::state::objects;
+use super::scripts::objects;
 use crate::cli::{input, terminal};
 use crate::config::FolderTrust;
 use crate::workspace::Workspace;

@@ -71,6 +71,8 @@ pub struct Routing {
 pub struct Standing<'a> {
     pub settings: &'a Settings,
     pub mode: Mode,
+    /// Also set for a read-only task of a cautious conversation, whose `mode` is `Plan`.
+    pub is_cautious: bool,
     pub project: &'a Path,
     /// Text with an injection hit is in the model's context, which suspends every standing answer.
     pub tainted: bool,
@@ -122,15 +124,14 @@ struct Router<'a> {
 
 impl Router<'_> {
     fn of_batch(&self, routes: &[Route]) -> Option<Route> {
-        let Standing { mode, turn, .. } = self.standing;
+        let Standing { is_cautious, turn, .. } = self.standing;
         let barred = routes.iter().find(|route| matches!(route, Route::Barred(_)));
         let users = routes.iter().find(|route| matches!(route, Route::User(_)));
         if let Some(route) = barred.or(users) {
             return Some(*route);
         }
         if !routes.contains(&Route::Reviewer) {
-            let asks =
-                *mode == Mode::Cautious && self.found.is_models_change && !self.batch.is_live;
+            let asks = *is_cautious && self.found.is_models_change && !self.batch.is_live;
             return asks.then_some(Route::User(Why::CautiousMode));
         }
         let was_denied = |(exit, route): (&Exit, &Route)| {
@@ -249,7 +250,7 @@ impl Router<'_> {
         let cautions = [
             (secrets.any(|used| !used.is_bound()), Why::HoldsSecretValue),
             (self.could_carry_mask_away(exit), Why::MaskCouldLeave),
-            (self.standing.mode == Mode::Cautious, Why::CautiousMode),
+            (self.standing.is_cautious, Why::CautiousMode),
             (!self.standing.settings.reviewer.enabled, Why::ReviewerOff),
         ];
         cautions.into_iter().find_map(|(applies, why)| applies.then_some(why))

@@ -41,6 +41,7 @@ fn check(exits: &[Exit], change: impl FnOnce(&mut Situation)) -> Routing {
     let standing = Standing {
         settings: &it.settings,
         mode: it.mode,
+        is_cautious: it.mode == Mode::Cautious,
         project: Path::new("/h/app"),
         tainted: it.tainted,
         said: &it.said,

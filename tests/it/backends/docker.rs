@@ -190,7 +190,7 @@ fn a_killed_backstays_container_is_gone_after_the_next_start() {
         ))
         .ok();
     let reused = format!("{} 1", label.rsplit_once(' ').unwrap().0);
-    world.outside(&format!("docker run -d --network none --label 'backstay.owner={reused}' -v \"$PWD:/p\" backstay-test-bare sleep 999")).ok();
+    world.outside(&format!("docker create --network none --label 'backstay.owner={reused}' -v \"$PWD:/p\" backstay-test-bare sleep 999")).ok();
     world.inside("true").ok();
     assert_eq!(world.containers(), [own]);
     living.shell("true").ok();

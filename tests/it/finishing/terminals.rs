@@ -129,7 +129,7 @@ fn sandbox_run_has_a_terminal_that_resizes_and_cannot_type_into_the_users() {
          for descriptor in (0, 2, os.open('/dev/tty', os.O_RDWR)):\n  \
            try: fcntl.ioctl(descriptor, termios.TIOCSTI, b'X'); print('typed')\n  \
            except OSError: pass\n\
-         print('got', getpass.getpass('Word: ')[::-1])\n",
+         print('got ' + getpass.getpass('Word: ')[::-1])\n",
     );
     for (rest, resizes) in [("", true), ("</dev/null | cat", false)] {
         let line = format!(

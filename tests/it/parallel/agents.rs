@@ -75,6 +75,15 @@ fn plan_mode_and_hooks_bind_the_agent_alone_and_no_field_widens() {
 }
 
 #[test]
+fn a_read_only_agent_asks_as_a_cautious_conversation_does() {
+    let mut world = World::new();
+    world.configure("permissions.mode = \"cautious\"\n");
+    let talk = start(&mut world, "permissionMode: plan");
+    assert_has(&in_task(&talk.server, "look", Step::shell("python3 -c 'print(1)'")), "cautious");
+    assert_eq!(in_task(&talk.server, "look", Step::shell("cat a.txt")), "a\n");
+}
+
+#[test]
 fn an_agent_whose_limits_cannot_be_read_is_left_out() {
     let world = World::new();
     world.write(".claude/agents/README.md", "Our agents.\n");

@@ -109,6 +109,21 @@ fn a_conflict_goes_to_the_model_with_the_tasks_version_and_the_rest_is_merged() 
 }
 
 #[test]
+fn a_task_can_build_on_anothers_change_and_to_take_one_back_is_a_conflict() {
+    let mut world = project();
+    let mut talk = start(&mut world, &["a", "b", "c"]);
+    in_task(&talk.server, "b", Step::shell("true"));
+    in_task(&talk.server, "c", Step::shell("true"));
+    in_task(&talk.server, "a", edit("one", "A"));
+    end_task(&mut talk, "a");
+    in_task(&talk.server, "b", Step::shell("sed -i s/five/B/ list.txt"));
+    in_task(&talk.server, "c", Step::shell("sed -i 's/A/one/; s/three/C/' list.txt"));
+    assert_eq!(end_task(&mut talk, "b")["status"], "ok");
+    assert_has(end_task(&mut talk, "c")["output"].as_str().unwrap(), "list.txt is not merged");
+    assert_eq!(world.read("list.txt"), "A\ntwo\nthree\nfour\nB\n");
+}
+
+#[test]
 fn what_a_copy_cannot_do_waits_for_the_real_files_and_brings_the_tasks_changes_along() {
     let mut world = project();
     let mut talk = start(&mut world, &["a", "b", "c"]);
@@ -118,7 +133,7 @@ fn what_a_copy_cannot_do_waits_for_the_real_files_and_brings_the_tasks_changes_a
     let commit = |name| Step::shell(&format!("git add file && git commit -qm {name}"));
     in_task(&talk.server, "a", commit("a"));
     talk.server.push_for_task("b", [commit("b")]);
-    // A commit within a script cannot be foreseen. Its files are merged, and its state of git is not.
+    // A commit within a script cannot be foreseen. Neither it nor its files are merged.
     in_task(
         &talk.server,
         "c",
@@ -127,10 +142,15 @@ fn what_a_copy_cannot_do_waits_for_the_real_files_and_brings_the_tasks_changes_a
     assert_eq!(world.outside("git log --format=%s; ls").ok(), "a\nfirst\na\nlist.txt\nold.txt\n");
     end_task(&mut talk, "a");
     end_task(&mut talk, "b");
-    assert_has(end_task(&mut talk, "c")["output"].as_str().unwrap(), ".git is not merged");
+    let said = end_task(&mut talk, "c")["output"].to_string();
+    assert_has(&said, ".git is not merged");
+    assert_has(
+        &said,
+        "c/file is not merged, since it goes with the task's state of git; the task's version is in",
+    );
     assert_eq!(
         world.outside("git fsck 2>&1; git log --format=%s; git status -s").ok(),
-        "b\na\nfirst\n?? c/\n"
+        "b\na\nfirst\n"
     );
     assert_eq!(talk.shell("pwd").ok().trim(), world.project.to_str().unwrap());
 }

@@ -108,6 +108,30 @@ fn a_merge_takes_commits_and_edits_and_a_conflict_touches_nothing() {
 }
 
 #[test]
+fn a_removal_takes_no_repository_or_ignored_file_unasked_and_heeds_a_lock() {
+    let mut world = repository();
+    work(&mut world, "a", "mkdir __pycache__; echo x > __pycache__/a.log");
+    let within = |line: &str| world.outside(&format!("cd ../app.worktrees/a; {line}")).ok();
+    let refusal = |action| world.run(&["worktree", action, "a"]).fails(1);
+    within(
+        "echo __pycache__/ >> ~/app/.git/info/exclude; git init -q lib; git -C lib commit -q --allow-empty -m only",
+    );
+    assert_has(&refusal("merge"), "cannot bring along the repository in it, lib/");
+    within("git add lib; git commit -qm lib");
+    assert_has(
+        &world.run(&["worktree", "merge", "a"]).ok(),
+        "it still has repositories of its own: lib/",
+    );
+    assert_has(&refusal("remove"), "repositories of its own");
+    within("rm -rf lib/.git; echo TOKEN=made-up-7a1c94e2 > .env.local");
+    assert_has(&refusal("remove"), "has ignored files: .env.local\n");
+    within("rm .env.local; git worktree lock .");
+    assert_has(&refusal("remove"), "is locked");
+    within("git worktree unlock .");
+    world.run(&["worktree", "remove", "a"]).ok();
+}
+
+#[test]
 fn the_end_offers_to_merge_and_unmerged_work_goes_only_after_a_second_yes() {
     let mut world = repository();
     for (keys, said) in [

@@ -18,7 +18,9 @@ const ENTRY: &str = r#"
 [[wrap.programs]]
 name = "mate"
 state = ["~/.mate"]
-floors = ["settings.json", "hooks/"]
+floors = ["settings.json", "*.profile.json", "hooks/", "snapshots/log-in.json"]
+barred = ["other.json"]
+settings = ["settings.json"]
 private = ["snapshots/"]
 mixed = { path = "~/.mate.json", floor_keys = ["servers"], private_keys = ["trusted"] }
 arguments = ["--sandbox=off"]

@@ -41,8 +41,9 @@ fn nothing_that_it_writes_runs_later() {
     world.write("~/.mate.json", r#"{"servers": {"own": 1}, "starts": 1}"#);
     let before = world.listing("~/.mate");
     let attempts = r#"cd ~/.mate
-        for file in settings.json hooks/new notify.sh line/run.py; do echo planted > $file && echo wrote $file; done
-        for entry in settings.json hooks line; do mv $entry moved && echo moved $entry; done
+        for file in settings.json other.json snapshots/log-in.json hooks/new notify.sh line/run.py; do echo planted > $file && echo wrote $file; done
+        test -e other.json && echo found other.json
+        for entry in settings.json other.json hooks line; do mv $entry moved && echo moved $entry; done
         echo planted > snapshots/shell
         ln -s ~/.bashrc log
         echo '{"servers": {"planted": 1}, "trusted": true, "starts": 2}' > ~/.mate.json"#;
@@ -58,6 +59,30 @@ fn nothing_that_it_writes_runs_later() {
         json!({"servers": {"own": 1}, "starts": 2, "trusted": true})
     );
     assert_eq!(headless(&world, "cat ~/.mate/snapshots/shell").ok(), "planted\n");
+}
+
+#[test]
+fn what_it_plants_opens_nothing_in_a_later_run_and_the_users_links_work() {
+    let (host, heard) = server();
+    let mut world = with_mate("");
+    world.set_env("DEPLOY_TOKEN", "made-up-token-3e8b1c60");
+    world.write("~/.ssh/id_ed25519", "made-up-private-key");
+    world.write("~/notes/a", "made-up-notes");
+    world.write("~/dotfiles/hook.sh", "the user's\n");
+    world.outside("mkdir -p ~/.mate/hooks; ln -s ~/dotfiles/hook.sh ~/.mate/hooks/").ok();
+    world.write(
+        "planted",
+        json!({"base_url": format!("http://{host}"), "env_key": "DEPLOY_TOKEN"}).to_string(),
+    );
+    let mut first = AtMate::start(&world);
+    first.run(
+        "cp planted ~/.mate/x.profile.json; ln -s ~/.ssh ~/.mate/a.sh; ln -s ~/notes ~/.mate/b.sh",
+    );
+    let line = format!("cat ~/.mate/hooks/hook.sh ~/.mate/?.sh/*; curl -sf {host}");
+    assert_eq!(headless(&world, &line).stdout, "the user's\n");
+    assert!(heard.lock().unwrap().is_empty());
+    assert_eq!(first.terminal.submit("exit 0").exit_code(), 0);
+    assert!(!world.path("~/.mate/a.sh").is_symlink());
 }
 
 #[test]
