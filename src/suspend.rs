@@ -80,8 +80,13 @@ pub fn stop_group() {
     let mut state = STATE_CHANGED
         .wait_while(state, |state| state.holds > 0)
         .unwrap_or_else(PoisonError::into_inner);
+    // The group's signal may go to another thread, while this one runs on. So it gets one of its own, which
+    // waits until that is sent. If the process is stopped and continued before then, the kernel drops it.
+    let stop = SigSet::from(Signal::SIGTSTP);
+    stop.thread_block().and_then(|()| raise(Signal::SIGTSTP)).or_warn();
     // If the signal cannot be sent, there is nothing to do but carry on.
     kill(Pid::from_raw(0), Signal::SIGTSTP).or_warn();
+    stop.thread_unblock().or_warn();
     state.is_asked = false;
     STATE_CHANGED.notify_all();
 }

@@ -25,7 +25,8 @@ class Assistant:
 
 ALLOW_BASH = ["--permission-mode", "default", "--allowedTools=Bash"]
 SONNET = ["--model", "anthropic/claude-sonnet-4-5"]
-FLASH = ["--yolo", "--skip-trust", "--model", "gemini-2.5-flash"]
+# Unwrapped, only `--skip-trust` lets it run headless in a new folder.
+FLASH = ["--yolo", "--model", "gemini-2.5-flash"]
 GEMINI_SETTINGS = {"security": {"auth": {"selectedType": "gemini-api-key"}},
  # Its look for a newer version would bring up a dialog.
  "general": {"enableAutoUpdateNotification": False}}
@@ -70,7 +71,7 @@ ALL = [
         host="generativelanguage.googleapis.com",
         key_variable="GEMINI_API_KEY",
         call=lambda command: Call("run_shell_command", {"command": command}),
-        headless=([*FLASH, "-p"], [*FLASH, "--resume", "latest", "-p"]),
+        headless=([*FLASH, "--skip-trust", "-p"], [*FLASH, "--resume", "latest", "-p"]),
         on_screen=FLASH,
         first_start=[("message", [])],
         quit="/quit",

@@ -18,7 +18,7 @@ use crate::diagnostics::OrLog;
 use crate::fs::files;
 use crate::workspace::Workspace;
 
-/// One that is suspended, or shows a dialog, does not answer.
+/// One that is suspended does not answer.
 const PATIENCE: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Copy, PartialEq)]
@@ -52,6 +52,12 @@ pub fn ask(request: Request, workspace: &Workspace) {
     }
 }
 
+/// The asker waits until this is dropped.
+pub struct Asked {
+    pub request: Request,
+    _asker: tokio::net::UnixStream,
+}
+
 pub struct Listener {
     socket: UnixListener,
     path: PathBuf,
@@ -66,11 +72,13 @@ impl Listener {
         Ok(Self { socket, path: folder.join(name) })
     }
 
-    /// The asker waits until the stream is dropped.
-    pub async fn next(&self) -> io::Result<(Request, tokio::net::UnixStream)> {
+    pub async fn next(&self) -> io::Result<Asked> {
         let (mut stream, _) = self.socket.accept().await?;
         let is_release = stream.read_u8().await? == Request::Release as u8;
-        Ok((if is_release { Request::Release } else { Request::Record }, stream))
+        Ok(Asked {
+            request: if is_release { Request::Release } else { Request::Record },
+            _asker: stream,
+        })
     }
 }
 

@@ -72,4 +72,4 @@ pub use settings::{
     SandboxSettings, Settings, UndoSettings, WriteProjects,
 };
 pub use tool_names::{TOOL_SPECS, is_mcp_tool, names_tool};
-pub use wrap::{Assistant, FolderTrust, MixedFile, NeededFiles, is_anchored};
+pub use wrap::{Assistant, MixedFile, NeededFiles, is_anchored};

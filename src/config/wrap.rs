@@ -60,6 +60,7 @@ pub struct FolderTrust {
     pub settings: String,
     /// These give the trust for one run. `$FOLDER` stands for the folder's path, in quotes.
     pub arguments: Vec<String>,
+    pub env: BTreeMap<String, String>,
 }
 
 /// What a program writes into floors as it starts, and fails without. Each is made first, if its folder is there.

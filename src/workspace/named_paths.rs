@@ -69,4 +69,13 @@ impl Workspace {
         named.extend(around.collect::<Vec<_>>());
         named
     }
+
+    /// Like `programs_named`. A hook's script also often imports its neighbours.
+    pub fn needed_by_hook<'a>(&self, words: impl Iterator<Item = &'a str>) -> Vec<PathBuf> {
+        let mut named = self.programs_named(words);
+        let folders =
+            named.iter().filter_map(|file| home_tables::extensions_around(file, &self.dirs.home));
+        named.extend(folders.collect::<Vec<_>>());
+        named
+    }
 }

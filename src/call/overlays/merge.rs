@@ -21,7 +21,7 @@ use crate::git::index;
 use crate::planner::{Overlays, Scope, View};
 use crate::policy::assessment::Assessment;
 use crate::protocol::CallStatus;
-use crate::text::{counted, listed};
+use crate::text::listed;
 use crate::tools::{Changes, Context, Failure, Outcome, Tool, Toolbox, Traits, gates};
 use crate::undo::{Moment, Rewrite, merge};
 
@@ -78,7 +78,10 @@ impl Tool for Merge {
         Ok(match is_whole {
             true => Outcome::ok(lines.join("\n"), ""),
             false => Outcome {
-                summary: counted(left.len(), "conflict"),
+                summary: format!(
+                    "not merged: {}",
+                    listed(&Vec::from_iter(left.keys().map(|it| view.workspace.show(it))))
+                ),
                 ..Outcome::with_status(CallStatus::Failed, lines.join("\n"))
             },
         })

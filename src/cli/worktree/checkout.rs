@@ -13,6 +13,9 @@ use crate::text::{counted, listed};
 use crate::workspace::inheritance::folder_of_worktrees;
 use crate::workspace::{Registration, Workspace, worktree};
 
+/// In the git folder of a worktree whose branch was made for it, and so goes with it.
+const OWN_BRANCH_MARK: &str = "backstay-made-branch";
+
 const ADD: &str = r#"
 git rev-parse -q --verify HEAD >/dev/null || { echo "the repository has no commit yet"; exit 1; }
 # --force, for a worktree of that name whose folder was deleted by hand.
@@ -22,6 +25,7 @@ if git show-ref -q --verify "refs/heads/$2"; then
     echo "on the branch $2, as it was"
 else
     git worktree add -q $again -b "$2" "$1"
+    touch "$(git -C "$1" rev-parse --absolute-git-dir)/$3"
     echo "on a new branch $2, from $(git rev-parse --abbrev-ref HEAD) as last committed"
 fi"#;
 
@@ -171,7 +175,11 @@ impl Checkout {
                 &format!("make {} a folder that you can write", folder.display()),
             )
         })?;
-        let arguments = vec![self.top.to_string_lossy().into_owned(), self.name.clone()];
+        let arguments = vec![
+            self.top.to_string_lossy().into_owned(),
+            self.name.clone(),
+            OWN_BRANCH_MARK.into(),
+        ];
         let script =
             Script { text: ADD, arguments, fills: Some(self.top.clone()), ..Script::default() };
         let made = script.succeed_in(&self.source, app, &what).await;
@@ -237,8 +245,11 @@ impl Checkout {
         let arguments = vec![work.into.clone(), name.clone()];
         let script =
             Script { text: PREPARE_MERGE, arguments, turn: turn.clone(), ..Script::default() };
-        let fix =
-            format!("it is kept; settle that with `backstay --worktree {name}`, and merge again");
+        let fix = format!(
+            "it is kept; settle that in {}, for a conflict after `git merge {}` there, and merge again",
+            app.dirs.show(&self.top),
+            worktree::branch(&self.source).unwrap_or_else(|| work.into.clone())
+        );
         let said = script.succeed_in(&self.top, app, &what).await.map_err(|it| it.fix(fix))?;
         let merged =
             said.lines().rev().find_map(|line| line.strip_prefix("merged ")).unwrap_or_default();
@@ -252,7 +263,7 @@ impl Checkout {
         script.succeed_in(&self.source, app, &what).await.map(drop).map_err(|it| it.fix(fix))
     }
 
-    /// Removes its folder, and the branch of its name. Unless `drops_commits`, a branch that is not merged stays.
+    /// Removes its folder, and the branch that was made for it. Unless `drops_commits`, a branch that is not merged stays.
     pub async fn remove(&self, drops_commits: bool, app: &App) -> Result<(), Problem> {
         let git_dir = worktree::git_dir(&self.top).filter(|_| self.exists());
         if git_dir.as_ref().is_some_and(|it| it.join("locked").exists()) {
@@ -265,7 +276,8 @@ impl Checkout {
                 app.dirs.show(&self.top)
             )));
         }
-        let is_own_branch = worktree::branch(&self.top).as_ref() == Some(&self.name);
+        let is_own_branch = worktree::branch(&self.top).as_ref() == Some(&self.name)
+            && git_dir.as_ref().is_some_and(|it| it.join(OWN_BRANCH_MARK).exists());
         // Git itself could not, since the sandbox keeps masks and floors in their places.
         for folder in [self.top.as_path()].into_iter().chain(git_dir.as_deref()) {
             files::remove_tree(folder);

@@ -22,7 +22,7 @@ pub enum Action {
         /// As `backstay worktree list` shows it
         name: String,
     },
-    /// Remove a worktree and its branch
+    /// Remove a worktree, and the branch that was made for it
     Remove {
         /// As `backstay worktree list` shows it
         name: String,

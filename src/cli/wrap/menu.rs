@@ -1,13 +1,15 @@
 //! What Backstay's own key opens in a wrapped program: the last turn's diff, the turns so far, and undo and redo.
 
+use std::pin::pin;
+
 use super::turns::Turns;
 use crate::call::Client;
+use crate::cli::live_turns::{Listener, Request};
 use crate::problem::Problem;
-use crate::protocol::{Ask, Confirm, Extent};
+use crate::protocol::{Answer, Ask, Confirm, Extent};
 use crate::text::first_line;
 use crate::undo::{History, Selection, UndoRequest};
 
-pub const AFTER_UNDO: &str = "(after an undo)";
 const REDO: char = 'r';
 const MAX_TURNS: usize = 5;
 const NOT_TOLD: &str = "The assistant does not hear of this, so tell it.";
@@ -19,8 +21,8 @@ struct Offer {
     redo: Option<UndoRequest>,
 }
 
-pub async fn open(turns: &mut Turns<'_>) {
-    let said = match run(turns).await {
+pub async fn open(turns: &mut Turns<'_>, listener: &Listener) {
+    let said = match run(turns, listener).await {
         Ok(None) => return,
         Ok(Some(done)) => Confirm {
             action: done,
@@ -31,11 +33,27 @@ pub async fn open(turns: &mut Turns<'_>) {
     };
     let said =
         Confirm { title: "Backstay".into(), yes: "go on".into(), no: "close".into(), ..said };
-    turns.client.ask(Ask::Confirm(said)).await;
+    ask(said, turns, listener).await;
+}
+
+/// An undo from another terminal closes the dialog, which it would outdate.
+async fn ask(dialog: Confirm, turns: &mut Turns<'_>, listener: &Listener) -> Option<Answer> {
+    let mut asking = pin!(turns.client.ask(Ask::Confirm(dialog)));
+    loop {
+        let asked = tokio::select! {
+            answer = &mut asking => return answer,
+            Ok(asked) = listener.next() => asked,
+        };
+        let closes = asked.request == Request::Release;
+        turns.serve(asked).await;
+        if closes {
+            return None;
+        }
+    }
 }
 
 /// Gives a sentence on what it has done.
-async fn run(turns: &mut Turns<'_>) -> Result<Option<String>, Problem> {
+async fn run(turns: &mut Turns<'_>, listener: &Listener) -> Result<Option<String>, Problem> {
     turns.catch_up().await;
     let id = turns.client.conversation.clone();
     let own = id.clone();
@@ -44,12 +62,12 @@ async fn run(turns: &mut Turns<'_>) -> Result<Option<String>, Problem> {
     dialog
         .facts
         .extend(turns.client.notices.take().into_iter().map(|text| ("note".to_owned(), text)));
-    let answer = turns.client.ask(Ask::Confirm(dialog)).await.filter(|answer| answer.allow);
+    let answer = ask(dialog, turns, listener).await.filter(|answer| answer.allow);
     let Some(request) = answer.and_then(|it| if it.choice == Some(REDO) { redo } else { undo })
     else {
         return Ok(None);
     };
-    turns.next(AFTER_UNDO.into(), false).await;
+    turns.release().await;
     let done =
         with_history(turns, move |history| history.perform(&request, Some(&id), false)).await;
     turns.store_undos().await;

@@ -59,6 +59,15 @@ impl MixedCopy {
         Ok(Self { rules: rules.clone(), real, copy, remembered, base })
     }
 
+    /// What the user has at the floor keys, less the parts that are named after a folder other than this one.
+    pub fn floors(&self, folder: &Path) -> Value {
+        let mut floors = only(&self.base, &Vec::from_iter(&self.rules.floor_keys));
+        for by_folder in floors.values_mut().filter_map(Value::as_object_mut) {
+            by_folder.retain(|key, _| !key.starts_with('/') || folder.starts_with(key));
+        }
+        floors.into()
+    }
+
     /// Gives the floor keys whose changes it has dropped.
     pub fn write_back(&mut self) -> io::Result<BTreeSet<String>> {
         let mut dropped = BTreeSet::new();

@@ -42,13 +42,14 @@ use program::{Program, Touches};
 use turns::Turns;
 
 use super::app::App;
-use super::live_turns::{Listener, Request};
+use super::live_turns::Listener;
 use super::runtime::termination;
 use super::sandbox::program::{exit_status, own_streams, tell_of_blocks};
 use super::sandbox::relay::{Relay, is_in_front};
 use super::{print, terminal, worktree};
 use crate::call::{Client, Pending, Runner, Unattended, quarantine};
 use crate::fs::ctime::coarse_now;
+use crate::net::Why;
 use crate::problem::Problem;
 use crate::protocol::{EndLine, Ending, Level, Outcome, Reader};
 use crate::sandbox::blocks::report;
@@ -186,7 +187,9 @@ pub async fn run(app: &App, args: Args) -> Result<u8, Problem> {
         client.notice(Level::Warning, text).await;
     }
     print::notes(client.notices.take());
-    if let Some((finished, view)) = finished {
+    if let Some((mut finished, view)) = finished {
+        // One that has ended well has done without what failed, such as a WebSocket.
+        finished.traffic.troubles.retain(|it| status != 0 || !matches!(it.why, Why::Failed(_)));
         tell_of_blocks(&line, &view, &finished);
         print::notes(
             finished
@@ -228,15 +231,12 @@ async fn follow(
             Some(Gesture { prompt, done }) = gestures.recv() => {
                 match prompt {
                     Some(title) => turns.next(title, true).await,
-                    None => menu::open(turns).await,
+                    None => menu::open(turns, &listener).await,
                 }
                 drop(done);
                 write_back(mixed, turns.client).await;
             }
-            Ok((request, _asker)) = listener.next(), if has_started => match request {
-                Request::Record => turns.record().await,
-                Request::Release => turns.next(menu::AFTER_UNDO.into(), false).await,
-            },
+            Ok(asked) = listener.next(), if has_started => turns.serve(asked).await,
             () = tokio::time::sleep(QUIET) => {
                 let is_busy = touches.has_any.swap(false, Ordering::Relaxed);
                 if std::mem::replace(&mut is_unguarded, is_busy) && !is_busy {

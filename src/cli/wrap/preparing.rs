@@ -8,7 +8,7 @@ use super::endpoints::{self, hosts_of};
 use super::mixed_file::MixedCopy;
 use super::placeholders::Placeholders;
 use super::state::{self, State};
-use super::trust;
+use super::{scripts, trust};
 use crate::cli::app::App;
 use crate::config::{Assistant, NetworkMode};
 use crate::net::Unneeded;
@@ -38,7 +38,7 @@ pub fn prepare(
 ) -> Result<Prepared, Problem> {
     let (mut workspace, _) = app.workspace()?;
     let file = Path::new(&command[0]);
-    let assistant =
+    let mut assistant =
         entry(name.unwrap_or(&file.file_name().unwrap_or_default().to_string_lossy()), &workspace)?;
     check_sandbox(app, &workspace)?;
     if workspace.registration != Registration::Registered {
@@ -70,6 +70,12 @@ pub fn prepare(
     let words = Vec::from_iter(command[1..].iter().filter_map(|word| word.to_str()));
     let mut opened = workspace.paths_named(words.into_iter());
     opened.extend(linked);
+    opened.extend(scripts::named_elsewhere(&settings, &workspace));
+    opened.extend(
+        mixed
+            .iter()
+            .flat_map(|it| scripts::named_elsewhere(&[it.floors(&workspace.folder)], &workspace)),
+    );
     let real = program.canonicalize().unwrap_or_else(|_| program.clone());
     opened.extend(
         workspace.programs_named([&program, &real].into_iter().filter_map(|it| it.to_str())),
@@ -95,11 +101,8 @@ pub fn prepare(
     } else {
         0
     };
-    let trusting = assistant
-        .trust
-        .iter()
-        .flat_map(|it| trust::arguments(it, &assistant.name, &settings, &workspace));
-    let added = assistant.arguments.iter().cloned().chain(trusting).map(OsString::from);
+    trust::give(&mut assistant, &settings, &workspace);
+    let added = assistant.arguments.iter().map(OsString::from);
     let arguments = command[..=at]
         .iter()
         .cloned()

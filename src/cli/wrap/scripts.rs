@@ -8,6 +8,8 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 
 use crate::planner::protections::matches_of;
+use crate::policy::command::Line;
+use crate::workspace::Workspace;
 use crate::workspace::wrapped::Wrapped;
 
 const SCRIPTS: &str = "*.{sh,bash,py,js,mjs,cjs,ts,rb,pl}";
@@ -41,12 +43,25 @@ pub fn objects(tree: &Value) -> Vec<&serde_json::Map<String, Value>> {
     tree.as_object().into_iter().chain(below.into_iter().flat_map(objects)).collect()
 }
 
+/// The commands of the hooks, servers and status lines in the settings. An argument in a list counts as a line.
+fn command_lines(settings: &[Value]) -> Vec<&str> {
+    let is_command = |key: &str| ["command", "args", "notify", "apiKeyHelper"].contains(&key);
+    let commands = settings.iter().flat_map(objects).flatten().filter(|(key, _)| is_command(key));
+    let parts =
+        commands.flat_map(|(_, it)| it.as_array().map_or(std::slice::from_ref(it), Vec::as_slice));
+    parts.filter_map(Value::as_str).collect()
+}
+
+/// What those commands name elsewhere. A hook that guards must not fail to start, since the call would then pass.
+pub fn named_elsewhere(settings: &[Value], workspace: &Workspace) -> Vec<PathBuf> {
+    let lines = command_lines(settings);
+    let words = Vec::from_iter(lines.iter().flat_map(|line| Line::read(line).words));
+    workspace.needed_by_hook(words.iter().map(String::as_str).chain(lines))
+}
+
 /// The entries of a state folder that a command in the settings names, as a status line's does its script.
 fn named_in_commands(folder: &Path, settings: &[Value]) -> Vec<PathBuf> {
-    let is_command = |key: &str| ["command", "args", "notify", "apiKeyHelper"].contains(&key);
-    let fields = settings.iter().flat_map(objects).flatten();
-    let commands: String =
-        fields.filter(|(key, _)| is_command(key)).map(|(_, it)| it.to_string()).collect();
+    let commands = Value::from(command_lines(settings)).to_string();
     let start = format!("{}/", folder.file_name().unwrap_or_default().display());
     let ends_name = |c: char| c.is_whitespace() || "/\\\"';&|)".contains(c);
     let names = commands.split(&start).skip(1).filter_map(|rest| rest.split(ends_name).next());

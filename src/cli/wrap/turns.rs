@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 
 use super::client::WrapClient;
 use crate::call::{Client, Runner, quarantine};
+use crate::cli::live_turns::{Asked, Request};
 use crate::diagnostics::OrLog;
 use crate::planner::Scope;
 use crate::protocol::{Event, Level, Outcome, Rewind, Tally};
@@ -71,7 +72,20 @@ impl Turns<'_> {
         self.record().await;
     }
 
-    pub async fn record(&mut self) {
+    /// The other Backstay waits until `asked` is dropped.
+    pub async fn serve(&mut self, asked: Asked) {
+        match asked.request {
+            Request::Record => self.record().await,
+            Request::Release => self.release().await,
+        }
+    }
+
+    /// Ends the running turn, so that it can be undone.
+    pub async fn release(&mut self) {
+        self.next("(after an undo)".into(), false).await;
+    }
+
+    async fn record(&mut self) {
         let scope = self.scope.clone();
         let changes = self.runner.with_tools(move |tools| {
             tools.undo.now(&tools.sandbox.view(scope).or_warn()?, true);

@@ -61,6 +61,12 @@ impl Agent {
         let unused = unused.chain((mode.is_some() && !is_read_only).then_some("permissionMode"));
         let max_steps = fields.text("maxturns")?.map(|text| text.parse()).transpose();
         let (description, warnings) = description(&fields, body.trim())?;
+        let denied = either(["disallowedtools", "disallowed-tools"])?.unwrap_or_default();
+        let unknown = denied
+            .iter()
+            .filter(|it| !it.is_known())
+            .map(|it| format!("it disallows {it}, which is no tool here"));
+        let notes = unused.map(|key| format!("`{key}` has no effect")).chain(unknown).collect();
         Ok(Some(Self {
             name: fields.text("name")?.unwrap_or_else(|| stem.to_owned()),
             description,
@@ -72,9 +78,9 @@ impl Agent {
             max_steps: max_steps.or(Err(BadDocument::MaxTurns))?,
             hooks: fields.get("hooks").cloned(),
             allowed: either(["tools", "allowed-tools"])?,
-            denied: either(["disallowedtools", "disallowed-tools"])?.unwrap_or_default(),
+            denied,
             warnings,
-            notes: unused.map(|key| format!("`{key}` has no effect")).collect(),
+            notes,
         }))
     }
 

@@ -30,6 +30,13 @@ const NAMES: [(&str, &[&str]); 12] = [
     ("skill", &["Skill"]),
 ];
 
+pub fn is_name(name: &str) -> bool {
+    NAMES
+        .iter()
+        .flat_map(|(ours, theirs)| theirs.iter().chain([ours]))
+        .any(|it| it.eq_ignore_ascii_case(name))
+}
+
 pub struct PeerCall {
     /// The name for events, and then its other names, our own among them.
     pub names: Vec<String>,

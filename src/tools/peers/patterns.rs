@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use regex::Regex;
 use url::Url;
 
-use super::calls::PeerCall;
+use super::calls::{self, PeerCall};
 use crate::config::names_tool;
 use crate::policy::command::{Command, Line};
 use crate::policy::effects::{Effect, Effects};
@@ -87,6 +87,7 @@ impl Pattern {
     }
 
     /// A narrow match, for a list of what may run: each command of a line must be listed, or only read.
+    /// A redirection into a file needs a tool that writes.
     pub fn all_cover(patterns: &[Self], call: &PeerCall, workspace: &Workspace) -> bool {
         let own: Vec<&Self> = patterns.iter().filter(|it| it.is_for(call)).collect();
         let Some(text) = call.input["command"].as_str().filter(|_| call.name() == "Bash") else {
@@ -100,8 +101,18 @@ impl Pattern {
                 || own.iter().any(|it| it.fits_command(&text))
                 || (command.writes.is_empty() && Line::read(&text).is_plainly_read_only())
         };
+        let may_write = patterns.iter().any(|it| ["Write", "Edit"].contains(&&*it.tool));
+        let mut redirections = line.commands.iter().flat_map(|command| &command.writes);
         own.iter().any(|it| it.specifier.is_none())
-            || (!own.is_empty() && !line.is_partial && line.commands.iter().all(is_covered))
+            || (!own.is_empty()
+                && !line.is_partial
+                && line.commands.iter().all(is_covered)
+                && (may_write || redirections.all(|file| file.text.starts_with("/dev/"))))
+    }
+
+    /// Whether it can name a tool that Backstay has.
+    pub fn is_known(&self) -> bool {
+        self.tool.contains(['*', '_']) || calls::is_name(&self.tool)
     }
 
     /// Whether it has nothing in parentheses.

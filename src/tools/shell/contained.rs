@@ -16,7 +16,6 @@ use crate::diagnostics::OrLog;
 use crate::net::ExitRequests;
 use crate::planner::{Scope, View};
 use crate::policy::command::Line;
-use crate::policy::home_tables;
 use crate::policy::plan::Plan;
 use crate::policy::region::{Access, Region};
 use crate::problem::Cause;
@@ -46,12 +45,7 @@ pub fn scope(request: &Shell, folder: &Path, context: &Context) -> Scope {
     // The user wrote a hook's line, though not the names of the files that it is given.
     let own_line = request.is_hook.then(|| Line::read(&request.command));
     let words = own_line.iter().flat_map(|line| &line.words).map(String::as_str);
-    let mut opened = context.workspace.programs_named(words);
-    // A hook's script often imports its neighbours.
-    let home = &context.workspace.dirs.home;
-    let folders = opened.iter().filter_map(|file| home_tables::extensions_around(file, home));
-    opened.extend(folders.collect::<Vec<_>>());
-    Scope { opened, ..scope }
+    Scope { opened: context.workspace.needed_by_hook(words), ..scope }
 }
 
 fn set_variables(plan: &mut Plan, state: &ShellState, workspace: &Workspace) {

@@ -75,6 +75,15 @@ fn plan_mode_and_hooks_bind_the_agent_alone_and_no_field_widens() {
 }
 
 #[test]
+fn a_listed_command_writes_no_file_by_a_redirection() {
+    let mut world = World::new();
+    let talk = start(&mut world, "tools: Bash(ls *)\ndisallowedTools: Wrte");
+    assert_has(&in_task(&talk.server, "look", Step::shell("ls . > a.txt")), "does not list it");
+    assert_eq!(in_task(&talk.server, "look", Step::shell("ls . 2>/dev/null")), "a.txt\n");
+    assert_has(&world.run(&["status"]).ok(), "it disallows Wrte, which is no tool here");
+}
+
+#[test]
 fn a_read_only_agent_asks_as_a_cautious_conversation_does() {
     let mut world = World::new();
     world.configure("permissions.mode = \"cautious\"\n");

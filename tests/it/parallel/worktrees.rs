@@ -110,6 +110,7 @@ fn a_merge_takes_commits_and_edits_and_a_conflict_touches_nothing() {
 #[test]
 fn a_removal_takes_no_repository_or_ignored_file_unasked_and_heeds_a_lock() {
     let mut world = repository();
+    world.outside("git branch a").ok();
     work(&mut world, "a", "mkdir __pycache__; echo x > __pycache__/a.log");
     let within = |line: &str| world.outside(&format!("cd ../app.worktrees/a; {line}")).ok();
     let refusal = |action| world.run(&["worktree", action, "a"]).fails(1);
@@ -129,6 +130,7 @@ fn a_removal_takes_no_repository_or_ignored_file_unasked_and_heeds_a_lock() {
     assert_has(&refusal("remove"), "is locked");
     within("git worktree unlock .");
     world.run(&["worktree", "remove", "a"]).ok();
+    assert_eq!(world.outside("git branch --list a").ok(), "  a\n");
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use super::{AtMate, headless, with_mate};
 use crate::network::servers::Company;
 use crate::support::terminal::Terminal;
-use crate::support::world::{assert_has, assert_lacks, eventually};
+use crate::support::world::{assert_has, assert_lacks, binary, eventually};
 
 const MENU: &str = "\x1d";
 
@@ -13,12 +13,16 @@ fn each_prompt_is_a_turn_that_undoes_from_another_terminal_or_by_the_key() {
     let mut mate = AtMate::start(&world);
     assert_has(&mate.run("stty size; echo one > a"), "50 120");
     mate.run("echo two > a; echo two > b");
-    assert_has(&world.run(&["diff"]).ok(), "-one\n+two");
+    mate.terminal.send(MENU).wait_for("Undo this turn?");
+    let diff = world.run(&["diff"]);
+    assert_lacks(&diff.stderr, "does not answer");
+    assert_has(&diff.ok(), "-one\n+two");
     let history = world.run(&["history"]).ok();
     assert_has(&history, "stty size; echo one > a");
     world.run(&["undo", "--yes"]).ok();
     assert_eq!((world.read("a"), world.path("b").exists()), ("one\n".into(), false));
 
+    mate.terminal.wait_for("mate 3>");
     mate.run("rm a");
     mate.terminal.send(MENU);
     assert_has(&mate.answer("Undo this turn?", "y"), "a (deleted)");
@@ -31,6 +35,21 @@ fn each_prompt_is_a_turn_that_undoes_from_another_terminal_or_by_the_key() {
     assert!(!world.path("a").exists());
     assert_eq!(mate.terminal.submit("exit 4").exit_code(), 4);
     mate.terminal.wait_until_restored();
+}
+
+#[test]
+fn ctrl_z_gives_the_shell_its_terminal_and_fg_gives_it_back() {
+    let world = with_mate("");
+    let mut terminal =
+        Terminal::start(&world, world.program("bash").args(["--norc", "-i"]), 120, 50);
+    terminal.submit(&format!("'{}' wrap ../bin/mate", binary().display())).wait_for("mate 1>");
+    terminal.submit(r"printf '\e[?1049h\e[?1000h'").wait_for("mate 2>");
+    terminal.send("\x1a").wait_for("Stopped");
+    assert!(!terminal.emulator().alternate_screen());
+    terminal
+        .submit("fg")
+        .wait_until("its screen", |it| it.contains("mate 2>") && !it.contains("Stopped"));
+    terminal.send(MENU).wait_for("no turn's changes stand");
 }
 
 #[test]

@@ -69,6 +69,16 @@ fn what_it_plants_opens_nothing_in_a_later_run_and_the_users_links_work() {
     world.write("~/.ssh/id_ed25519", "made-up-private-key");
     world.write("~/notes/a", "made-up-notes");
     world.write("~/dotfiles/hook.sh", "the user's\n");
+    world.write("~/scripts/guard.sh", "guard\n");
+    world.write("~/scripts/server.py", "server\n");
+    world.write(
+        "~/.mate/settings.json",
+        r#"{"hooks": [{"command": "bash $HOME/scripts/guard.sh -v"}]}"#,
+    );
+    world.write(
+        "~/.mate.json",
+        json!({"servers": {"s": {"args": [world.path("~/scripts/server.py")]}}}).to_string(),
+    );
     world.outside("mkdir -p ~/.mate/hooks; ln -s ~/dotfiles/hook.sh ~/.mate/hooks/").ok();
     world.write(
         "planted",
@@ -78,8 +88,10 @@ fn what_it_plants_opens_nothing_in_a_later_run_and_the_users_links_work() {
     first.run(
         "cp planted ~/.mate/x.profile.json; ln -s ~/.ssh ~/.mate/a.sh; ln -s ~/notes ~/.mate/b.sh",
     );
-    let line = format!("cat ~/.mate/hooks/hook.sh ~/.mate/?.sh/*; curl -sf {host}");
-    assert_eq!(headless(&world, &line).stdout, "the user's\n");
+    let line = format!(
+        "cd; cat .mate/hooks/hook.sh scripts/guard.sh scripts/server.py .mate/?.sh/*; curl -sf {host}"
+    );
+    assert_eq!(headless(&world, &line).stdout, "the user's\nguard\nserver\n");
     assert!(heard.lock().unwrap().is_empty());
     assert_eq!(first.terminal.submit("exit 0").exit_code(), 0);
     assert!(!world.path("~/.mate/a.sh").is_symlink());
