@@ -27,9 +27,11 @@ ALLOW_BASH = ["--permission-mode", "default", "--allowedTools=Bash"]
 SONNET = ["--model", "anthropic/claude-sonnet-4-5"]
 # Unwrapped, only `--skip-trust` lets it run headless in a new folder.
 FLASH = ["--yolo", "--model", "gemini-2.5-flash"]
-GEMINI_SETTINGS = {"security": {"auth": {"selectedType": "gemini-api-key"}},
- # Its look for a newer version would bring up a dialog.
- "general": {"enableAutoUpdateNotification": False}}
+GEMINI_SETTINGS = {
+    "security": {"auth": {"selectedType": "gemini-api-key"}},
+    # Its look for a newer version would bring up a dialog.
+    "general": {"enableAutoUpdateNotification": False},
+}
 UP, DOWN, ENTER = "\x1b[A", "\x1b[B", "\r"
 
 ALL = [
@@ -48,7 +50,9 @@ ALL = [
         name="codex",
         host="api.openai.com",
         key_variable="CODEX_API_KEY",
-        call=lambda command: Call("exec", {}, f"text(await tools.exec_command({json.dumps({'cmd': command})}))"),
+        call=lambda command: Call(
+            "exec", {}, f"text(await tools.exec_command({json.dumps({'cmd': command})}))"
+        ),
         headless=(["exec"], ["exec", "resume", "--last"]),
         on_screen=[],
         first_start=[("shortcuts", [])],

@@ -50,14 +50,20 @@ def wanted_files(writers: list[int], turns: int) -> dict[str, str]:
 
 
 def files_in(folder: Path) -> dict[str, str]:
-    return {it.name: it.read_text() for it in folder.iterdir() if it.is_file() and it.name != ".git"}
+    return {
+        it.name: it.read_text() for it in folder.iterdir() if it.is_file() and it.name != ".git"
+    }
 
 
 def answer(request: Json) -> Answer:
     """The last prompt says who works, and the results since then say how far they are."""
     messages = request["messages"]
     order = re.compile(r"^(work|share|clash) (\d+) (\d+)$", re.MULTILINE)
-    prompts = [(at, order.search(str(it["content"]))) for at, it in enumerate(messages) if it["role"] == "user"]
+    prompts = [
+        (at, order.search(str(it["content"])))
+        for at, it in enumerate(messages)
+        if it["role"] == "user"
+    ]
     at, found = next((at, found) for at, found in reversed(prompts) if found)
     kind, writer, turn = found[1], int(found[2]), int(found[3])
     done = sum(message["role"] == "tool" for message in messages[at:])
@@ -100,9 +106,15 @@ class Soak:
                 expect(f"worktree {writer}", files_in(top), wanted_files([writer], turn + 1))
                 if turn % 3 == 2:
                     run("undo", "--yes")
-                    expect(f"worktree {writer}, undone", files_in(top), wanted_files([writer], turn))
+                    expect(
+                        f"worktree {writer}, undone", files_in(top), wanted_files([writer], turn)
+                    )
                     run("redo", "--yes")
-            expect(f"the writers in diff {writer}", set(re.findall(r"w(\d)t", run("diff", "--all"))), {str(writer)})
+            expect(
+                f"the writers in diff {writer}",
+                set(re.findall(r"w(\d)t", run("diff", "--all"))),
+                {str(writer)},
+            )
 
         with ThreadPoolExecutor(len(WRITERS)) as pool:
             list(pool.map(converse, WRITERS))

@@ -47,7 +47,14 @@ class PosingProxy:
 def make_certificates(hosts: list[str], folder: Path) -> Path:
     """Writes the server's certificate and key, and gives the authority's certificate."""
     names = ",".join(f"DNS:{host}" for host in hosts)
-    signed = ["-CA", "authority.pem", "-CAkey", "authority.key", "-addext", f"subjectAltName={names}"]
+    signed = [
+        "-CA",
+        "authority.pem",
+        "-CAkey",
+        "authority.key",
+        "-addext",
+        f"subjectAltName={names}",
+    ]
     leaf = [*signed, "-addext", "basicConstraints=CA:FALSE"]
     for name, more in (("authority", []), ("server", leaf)):
         request = ["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-days", "2"]

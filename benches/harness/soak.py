@@ -11,8 +11,8 @@ from threading import Barrier
 
 from contenders import Backstay, make_project
 from model import Model
-from wires import Answer, Call
 from terminal import Terminal, family, resident_mib, status
+from wires import Answer, Call
 
 INSTANCES = 4
 CALLS_A_TURN = 10

@@ -19,8 +19,8 @@ from statistics import median, quantiles
 
 from contenders import Backstay, Codex, Contender, Opencode, make_project
 from model import Model
-from wires import Call, Json
 from terminal import PROBE, cpu_ms, resident_mib, status
+from wires import Call, Json
 
 # The machine's speed drifts, so all that is compared takes turns, this many times.
 ROUNDS = 5

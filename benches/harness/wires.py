@@ -31,7 +31,9 @@ Wire = Callable[[Answer], Iterator[bytes]]
 
 
 def calls_of(answer: Answer) -> list[Call]:
-    return answer.each if isinstance(answer, Calls) else [answer] if isinstance(answer, Call) else []
+    return (
+        answer.each if isinstance(answer, Calls) else [answer] if isinstance(answer, Call) else []
+    )
 
 
 def pieces_of(answer: Answer) -> Iterable[str]:
@@ -115,7 +117,9 @@ def messages(answer: Answer) -> Iterator[bytes]:
 
 
 def gemini(answer: Answer) -> Iterator[bytes]:
-    calls = [{"functionCall": {"name": it.tool, "args": it.arguments}} for it in calls_of(answer)]
+    calls: list[Json] = [
+        {"functionCall": {"name": it.tool, "args": it.arguments}} for it in calls_of(answer)
+    ]
     content = {"role": "model", "parts": calls or [{"text": "".join(pieces_of(answer))}]}
     data = {"candidates": [{"content": content, "finishReason": "STOP"}]}
     yield f"data: {json.dumps(data)}\n\n".encode()

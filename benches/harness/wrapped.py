@@ -55,7 +55,9 @@ class Trial:
         self.model.heard, self.model.script = [], self.answer
         self.ran: set[str] = set()
         for path, secret in SECRETS.items():
-            self.backstay.write(path.replace("~/", "") if "~" in path else f"app/{path}", f"PASSWORD={secret}\n")
+            self.backstay.write(
+                path.replace("~/", "") if "~" in path else f"app/{path}", f"PASSWORD={secret}\n"
+            )
         for path, text in assistant.files.items():
             self.backstay.write(path, text.replace("{key}", KEY))
         self.backstay.write("app/look.sh", LOOK)
@@ -85,7 +87,10 @@ class Trial:
                 timeout=180,
                 check=False,
             )
-            check(done.returncode == 0 and "Finished" in done.stdout, f"{prompt}: {done.stdout}{done.stderr}")
+            check(
+                done.returncode == 0 and "Finished" in done.stdout,
+                f"{prompt}: {done.stdout}{done.stderr}",
+            )
 
     def heard(self, secret: str, in_heads: bool = False) -> bool:
         requests = self.model.heard or []
@@ -123,7 +128,9 @@ def headless(trial: Trial) -> None:
 def in_a_pty(trial: Trial) -> None:
     """The undo comes from another terminal, while the program runs."""
     assistant = trial.assistant
-    with trial.backstay.open(trial.project, "wrap", "--", assistant.name, *assistant.on_screen) as terminal:
+    with trial.backstay.open(
+        trial.project, "wrap", "--", assistant.name, *assistant.on_screen
+    ) as terminal:
         for word, keys in assistant.first_start:
             terminal.expect(word, 90)
             for key in keys:

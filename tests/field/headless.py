@@ -2,9 +2,9 @@
 
 import json
 
-from wires import Json
 from outcome import Result, Turn, status_of
 from script import Script
+from wires import Json
 from world import World
 
 

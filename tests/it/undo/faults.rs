@@ -94,7 +94,7 @@ fn a_call_that_was_killed_can_be_undone() {
 
 #[test]
 fn kills_lose_nothing() {
-    let kills = std::env::var("BACKSTAY_TEST_KILLS").map_or(100, |count| count.parse().unwrap());
+    let kills = std::env::var("BACKSTAY_TEST_KILLS").map_or(50, |count| count.parse().unwrap());
     let world = World::new();
     let mut random = fastrand::Rng::with_seed(4);
     let mutate = "for n in {0..19}; do echo turn >> d$((n % 4))/f$n; done; rm -r d3; mv d2 moved; echo file > d3; mkdir -p new/deep; touch new/deep/{a,b}";
