@@ -50,10 +50,11 @@ use super::{print, terminal, worktree};
 use crate::call::{Client, Pending, Runner, Unattended, quarantine};
 use crate::fs::ctime::coarse_now;
 use crate::net::Why;
+use crate::planner::View;
 use crate::problem::Problem;
 use crate::protocol::{EndLine, Ending, Level, Outcome, Reader};
 use crate::sandbox::blocks::report;
-use crate::sandbox::{Cut, Invocation, Sandbox};
+use crate::sandbox::{Cut, Finished, Invocation, Sandbox};
 use crate::store::{Store, WRAPPED};
 use crate::sync::lock;
 use crate::tools::Tool;
@@ -187,17 +188,8 @@ pub async fn run(app: &App, args: Args) -> Result<u8, Problem> {
         client.notice(Level::Warning, text).await;
     }
     print::notes(client.notices.take());
-    if let Some((mut finished, view)) = finished {
-        // One that has ended well has done without what failed, such as a WebSocket.
-        finished.traffic.troubles.retain(|it| status != 0 || !matches!(it.why, Why::Failed(_)));
-        tell_of_blocks(&line, &view, &finished);
-        print::notes(
-            finished
-                .cut
-                .iter()
-                .filter(|cut| **cut != Cut::Stopped)
-                .map(|cut| report::cut(cut, &workspace)),
-        );
+    if let Some((finished, view)) = finished {
+        tell_of_troubles(&line, finished, &view);
     }
     called.and_then(|ended| ended.problem).map_or(Ok(()), Err)?;
     print::notes(
@@ -211,6 +203,16 @@ pub async fn run(app: &App, args: Args) -> Result<u8, Problem> {
         worktree::offer_ending(&checkout, app).await?;
     }
     Ok(status)
+}
+
+fn tell_of_troubles(line: &str, mut finished: Finished, view: &View) {
+    if finished.status == 0 {
+        // It has done without what failed, such as a WebSocket.
+        finished.traffic.troubles.retain(|it| !matches!(it.why, Why::Failed(_)));
+    }
+    tell_of_blocks(line, view, &finished);
+    let cut = finished.cut.iter().filter(|cut| **cut != Cut::Stopped);
+    print::notes(cut.map(|cut| report::cut(cut, &view.workspace)));
 }
 
 /// Begins and ends turns until the program has `ended`.

@@ -11,12 +11,14 @@ use super::state::{self, State};
 use super::{scripts, trust};
 use crate::cli::app::App;
 use crate::config::{Assistant, NetworkMode};
+use crate::fs::files;
 use crate::net::Unneeded;
 use crate::planner::Scope;
 use crate::policy::exit::Grant;
 use crate::problem::Problem;
 use crate::protocol::Mode;
 use crate::secrets::scrub;
+use crate::workspace::wrapped::Wrapped;
 use crate::workspace::{Folder, Registration, Workspace};
 
 pub struct Prepared {
@@ -47,19 +49,7 @@ pub fn prepare(
     let program = find_program(file, &workspace)?;
     let State { mut paths, settings, linked, own, placeholders } =
         state::prepare(&assistant, &workspace)?;
-    let mut mixed = None;
-    if let Some((rules, usual)) =
-        assistant.mixed.as_ref().and_then(|it| Some((it, state::expand(&it.path, &workspace)?)))
-    {
-        let moved = state::moved_folder(&assistant, &workspace).zip(usual.file_name());
-        let real = moved.map_or_else(|| usual.clone(), |(folder, name)| folder.join(name));
-        let copy = MixedCopy::make(rules, &real, &own, &folder.live())?;
-        paths
-            .links
-            .extend(crate::fs::files::locate(&real).into_iter().flat_map(|(_, links)| links));
-        paths.private.push((copy.real.clone(), copy.copy.clone()));
-        mixed = Some(copy);
-    }
+    let mixed = copy_mixed(&assistant, &workspace, &mut paths, &own, &folder.live())?;
     let found = endpoints::find(&assistant, &settings, &workspace.variables)?;
     found.keys.iter().for_each(|key| scrub::learn(&key.variable, &key.value));
     paths.keys = found.keys;
@@ -92,24 +82,36 @@ pub fn prepare(
         always: unallowed(&assistant.unneeded_hosts),
         before_first_turn: unallowed(&assistant.unneeded_at_start),
     });
-    // After a launcher such as npx, the program's own arguments come last.
-    let at = if name.is_some() {
-        command
-            .iter()
-            .rposition(|word| word.to_string_lossy().contains(&assistant.name))
-            .unwrap_or(0)
-    } else {
-        0
-    };
     trust::give(&mut assistant, &settings, &workspace);
-    let added = assistant.arguments.iter().map(OsString::from);
-    let arguments = command[..=at]
-        .iter()
-        .cloned()
-        .chain(added)
-        .chain(command[at + 1..].iter().cloned())
-        .collect();
+    let arguments = with_own_arguments(command, &assistant);
     Ok(Prepared { assistant, workspace, scope, arguments, unneeded_hosts, mixed, placeholders })
+}
+
+fn copy_mixed(
+    assistant: &Assistant,
+    workspace: &Workspace,
+    paths: &mut Wrapped,
+    own: &Path,
+    live: &Path,
+) -> Result<Option<MixedCopy>, Problem> {
+    let Some(rules) = &assistant.mixed else { return Ok(None) };
+    let Some(usual) = state::expand(&rules.path, workspace) else { return Ok(None) };
+    let moved = state::moved_folder(assistant, workspace).zip(usual.file_name());
+    let real = moved.map_or_else(|| usual.clone(), |(folder, name)| folder.join(name));
+    let copy = MixedCopy::make(rules, &real, own, live)?;
+    paths.links.extend(files::locate(&real).into_iter().flat_map(|(_, links)| links));
+    paths.private.push((copy.real.clone(), copy.copy.clone()));
+    Ok(Some(copy))
+}
+
+/// The table's arguments follow the first word that names the program, since a launcher such as npx may come before.
+fn with_own_arguments(command: &[OsString], assistant: &Assistant) -> Vec<OsString> {
+    let names_it = |word: &OsString| {
+        Path::new(word).file_name().is_some_and(|it| it.to_string_lossy().contains(&assistant.name))
+    };
+    let (start, rest) = command.split_at(command.iter().position(names_it).unwrap_or(0) + 1);
+    let added = assistant.arguments.iter().map(OsString::from);
+    start.iter().cloned().chain(added).chain(rest.iter().cloned()).collect()
 }
 
 fn entry(name: &str, workspace: &Workspace) -> Result<Assistant, Problem> {

@@ -165,7 +165,8 @@ fn what_cannot_be_wrapped_says_why() {
         &world.run(&["--sandbox", "local", "wrap", "../bin/mate"]).fails(2),
         "use --sandbox bwrap",
     );
-    let launched = world.run(&["wrap", "--as", "mate", "--", "env", "../bin/mate", "echo ran"]);
+    let launched =
+        world.run(&["wrap", "--as", "mate", "--", "env", "../bin/mate", "echo ran # mate"]);
     assert_eq!(launched.ok(), "ran\n");
     world.configure(&ENTRY.replace("[\"~/.mate\"]", "[\"~/\"]"));
     assert_has(&headless(&world, "true").fails(2), "give it a folder of its own");
