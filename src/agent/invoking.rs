@@ -8,16 +8,15 @@ use super::context::mentions;
 use super::extensions;
 use super::session::Session;
 use crate::problem::Problem;
-use crate::protocol::{Event, ToolCall};
+use crate::protocol::{Event, ToolCall, slash};
 use crate::tools::knowledge::{Document, REVIEW, VERIFY};
 use crate::tools::peers::limits::{self, Limit};
 use crate::tools::{Failure, Outcome};
 
 /// The name and the arguments of a prompt such as `/review src`.
 pub fn split(prompt: &str) -> Option<(&str, &str)> {
-    let line = prompt.strip_prefix('/')?;
-    let (name, arguments) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
-    Some((name, arguments.trim()))
+    let (name, arguments) = slash::split(prompt.strip_prefix('/')?);
+    Some((name, arguments.trim_end()))
 }
 
 /// What a prompt that starts with a slash stands for.

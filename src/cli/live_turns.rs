@@ -16,6 +16,7 @@ use tokio::net::UnixListener;
 use super::print;
 use crate::diagnostics::OrLog;
 use crate::fs::files;
+use crate::store::project_key;
 use crate::workspace::Workspace;
 
 /// One that is suspended does not answer.
@@ -30,7 +31,7 @@ pub enum Request {
 }
 
 fn folder(workspace: &Workspace) -> PathBuf {
-    workspace.dirs.data.join("wrapped").join("running").join(workspace.project_key())
+    workspace.dirs.data.join("wrapped").join("running").join(project_key(&workspace.project.path))
 }
 
 /// Asks each `wrap` in the project, and waits for it.

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use super::findings;
 use crate::problem::Problem;
-use crate::protocol::slash::is_command_word;
+use crate::protocol::slash::{is_command_word, split};
 use crate::tools::extensions::Extensions;
 use crate::tools::mcp::catalog;
 use crate::tui;
@@ -15,7 +15,7 @@ const MAX_NAMED: usize = 20;
 /// A Markdown command or a server's prompt passes, and so does a path:
 /// `/api/users` by its form, and `/tmp` since it exists.
 pub fn check(prompt: &str, workspace: &Workspace) -> Result<(), Problem> {
-    let word = prompt.split(char::is_whitespace).next().unwrap_or_default();
+    let (word, _) = split(prompt);
     let is_for_screen = tui::has_command(word);
     if !is_command_word(word) || (!is_for_screen && Path::new(word).exists()) {
         return Ok(());

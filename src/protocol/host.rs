@@ -36,6 +36,11 @@ impl Host {
         (port != 0).then_some(Self { name, port })
     }
 
+    /// With the scheme's usual port, if the URL names none.
+    pub fn of_url(url: &url::Url) -> Option<Self> {
+        Self::parse(url.host_str()?, url.port_or_known_default()?)
+    }
+
     /// Whether `parse` finds a port in this text, and so does not use its default.
     pub fn names_port(text: &str) -> bool {
         text.rsplit_once(':').is_some_and(|(_, port)| !port.ends_with(']'))

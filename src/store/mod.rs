@@ -48,6 +48,11 @@ pub fn bytes(path: &Path) -> &[u8] {
     path.as_os_str().as_encoded_bytes()
 }
 
+/// A short name for a project's own files in the data folder.
+pub fn project_key(project: &Path) -> String {
+    blake3::hash(bytes(project)).to_hex()[..16].to_owned()
+}
+
 pub fn path(bytes: Vec<u8>) -> PathBuf {
     OsString::from_vec(bytes).into()
 }

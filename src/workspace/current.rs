@@ -129,9 +129,9 @@ impl Workspace {
         }
     }
 
-    /// A short name for the project's own folders in the data folder.
-    pub fn project_key(&self) -> String {
-        blake3::hash(crate::store::bytes(&self.project.path)).to_hex()[..16].to_owned()
+    /// `folder`, and each above it up to the project's top.
+    pub fn folders_up_from<'a>(&self, folder: &'a Path) -> impl Iterator<Item = &'a Path> {
+        folder.ancestors().take_while(|it| it.starts_with(&self.project.path))
     }
 
     /// The project whose rules and trust hold here.

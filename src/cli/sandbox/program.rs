@@ -109,8 +109,7 @@ impl Tool for UsersProgram {
         } else {
             tell_of_blocks(&self.line, &view, &finished);
         }
-        let cut = finished.cut.iter().filter(|cut| **cut != Cut::Stopped);
-        print::notes(cut.map(|cut| report::cut(cut, &view.workspace)));
+        tell_of_cut(&view, &finished);
         *lock(&self.finished) = Some((finished, view));
         Ok(outcome)
     }
@@ -134,6 +133,12 @@ pub fn tell_of_blocks(line: &str, view: &View, finished: &Finished) {
             backend::choose(&view.workspace.settings).ownership_warning(&view.workspace);
         print::notes(report::full_folders(view).into_iter().chain(ownership));
     }
+}
+
+/// Says what ended the program early, unless the user did.
+pub fn tell_of_cut(view: &View, finished: &Finished) {
+    let cut = finished.cut.iter().filter(|cut| **cut != Cut::Stopped);
+    print::notes(cut.map(|cut| report::cut(cut, &view.workspace)));
 }
 
 /// Backstay's own standard streams, for a program. With `output_to_errors`, stdout stays Backstay's.

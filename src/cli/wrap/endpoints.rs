@@ -70,6 +70,5 @@ pub fn find(
 }
 
 fn host_of(url: &str) -> Option<Host> {
-    let url = Url::parse(url).ok()?;
-    Host::parse(url.host_str()?, url.port_or_known_default()?)
+    Host::of_url(&Url::parse(url).ok()?)
 }

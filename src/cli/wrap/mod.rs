@@ -44,7 +44,7 @@ use turns::Turns;
 use super::app::App;
 use super::live_turns::Listener;
 use super::runtime::termination;
-use super::sandbox::program::{exit_status, own_streams, tell_of_blocks};
+use super::sandbox::program::{exit_status, own_streams, tell_of_blocks, tell_of_cut};
 use super::sandbox::relay::{Relay, is_in_front};
 use super::{print, terminal, worktree};
 use crate::call::{Client, Pending, Runner, Unattended, quarantine};
@@ -53,8 +53,7 @@ use crate::net::Why;
 use crate::planner::View;
 use crate::problem::Problem;
 use crate::protocol::{EndLine, Ending, Level, Outcome, Reader};
-use crate::sandbox::blocks::report;
-use crate::sandbox::{Cut, Finished, Invocation, Sandbox};
+use crate::sandbox::{Finished, Invocation, Sandbox};
 use crate::store::{Store, WRAPPED};
 use crate::sync::lock;
 use crate::tools::Tool;
@@ -211,8 +210,7 @@ fn tell_of_troubles(line: &str, mut finished: Finished, view: &View) {
         finished.traffic.troubles.retain(|it| !matches!(it.why, Why::Failed(_)));
     }
     tell_of_blocks(line, view, &finished);
-    let cut = finished.cut.iter().filter(|cut| **cut != Cut::Stopped);
-    print::notes(cut.map(|cut| report::cut(cut, &view.workspace)));
+    tell_of_cut(view, &finished);
 }
 
 /// Begins and ends turns until the program has `ended`.

@@ -14,6 +14,7 @@ use crate::fs::files;
 use crate::planner::protections::matches_of;
 use crate::policy::tables;
 use crate::problem::Problem;
+use crate::store::project_key;
 use crate::workspace::Workspace;
 use crate::workspace::wrapped::Wrapped;
 
@@ -43,7 +44,7 @@ pub fn prepare(assistant: &Assistant, workspace: &Workspace) -> Result<State, Pr
         .data
         .join("wrapped/private")
         .join(&assistant.name)
-        .join(workspace.project_key());
+        .join(project_key(&workspace.project.path));
     let mut paths = Wrapped::default();
     let own = make_folder(&own, &mut Vec::new())?;
     let shared = workspace.dirs.data.join("wrapped");
@@ -97,12 +98,11 @@ pub fn prepare(assistant: &Assistant, workspace: &Workspace) -> Result<State, Pr
 
 fn make_needed(needs: &NeededFiles, workspace: &Workspace) {
     for entry in &needs.files {
-        let in_project =
-            workspace.folder.ancestors().take_while(|it| it.starts_with(&workspace.project.path));
         let files = match is_anchored(entry) {
             true => Vec::from_iter(expand(entry, workspace)),
             // A project's link could lead anywhere.
-            false => in_project
+            false => workspace
+                .folders_up_from(&workspace.folder)
                 .map(|it| it.join(entry))
                 .filter(|it| !it.parent().is_some_and(Path::is_symlink))
                 .collect(),

@@ -12,9 +12,7 @@ use crate::workspace::Workspace;
 /// Adds the arguments and variables that give the trust, if it is to be given. `settings` are the user's own.
 pub fn give(assistant: &mut Assistant, settings: &[Value], workspace: &Workspace) {
     let Some(trust) = assistant.trust.take() else { return };
-    let project = &workspace.project.path;
-    let folders =
-        Vec::from_iter(workspace.folder.ancestors().take_while(|it| it.starts_with(project)));
+    let folders = Vec::from_iter(workspace.folders_up_from(&workspace.folder));
     let is_decided = |key: &String| folders.contains(&Path::new(key)) || workspace.origin() == key;
     if settings.iter().flat_map(objects).flat_map(|object| object.keys()).any(is_decided) {
         return;

@@ -161,8 +161,7 @@ pub fn logins(settings: &[(String, String)]) -> Vec<ConfigLogin> {
 }
 
 fn host_of(url: &url::Url) -> Option<Host> {
-    Host::parse(url.host_str()?, url.port_or_known_default()?)
-        .filter(|_| url.scheme().starts_with("http"))
+    Host::of_url(url).filter(|_| url.scheme().starts_with("http"))
 }
 
 fn of_url(text: &str) -> Option<ConfigLogin> {

@@ -66,9 +66,8 @@ pub fn address(written: &str) -> Result<(Url, Host), BadUrl> {
     } else if !url.username().is_empty() || url.password().is_some() {
         return Err(BadUrl::Login);
     }
-    let host = url.host_str().zip(url.port_or_known_default());
-    let host = host.and_then(|(name, port)| Host::new(name, port));
-    Ok((url, host.ok_or(BadUrl::NoHost)?))
+    let host = Host::of_url(&url).ok_or(BadUrl::NoHost)?;
+    Ok((url, host))
 }
 
 impl Fetcher {

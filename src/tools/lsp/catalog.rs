@@ -47,7 +47,7 @@ pub fn has_any(workspace: &Workspace) -> bool {
 
 /// The folders of the project's own tools, from `folder` upwards.
 pub fn own_tools(folder: &Path, workspace: &Workspace) -> Vec<PathBuf> {
-    let above = folder.ancestors().take_while(|it| it.starts_with(&workspace.project.path));
+    let above = workspace.folders_up_from(folder);
     above.flat_map(|it| OWN_TOOLS.map(|name| it.join(name))).filter(|it| it.is_dir()).collect()
 }
 

@@ -8,7 +8,7 @@ use std::path::Path;
 use super::BlobStore;
 use super::waits::STORE_IS_BUSY;
 use crate::problem::Problem;
-use crate::store::bytes;
+use crate::store::project_key;
 use crate::suspend::{self, Hold};
 
 pub struct ExclusiveLock {
@@ -42,10 +42,7 @@ impl BlobStore {
 
     /// `None` while another undo writes in this project.
     pub fn try_restore_lock(&self, project: &Path) -> Result<Option<ExclusiveLock>, Problem> {
-        self.try_exclusive(&format!(
-            "restore-{}.lock",
-            &blake3::hash(bytes(project)).to_hex()[..16]
-        ))
+        self.try_exclusive(&format!("restore-{}.lock", project_key(project)))
     }
 
     pub fn restore_lock(&self, project: &Path) -> Result<ExclusiveLock, Problem> {

@@ -16,6 +16,7 @@ use std::time::Duration;
 use serde_json::Value;
 
 use crate::network::servers::listen;
+use crate::support::server::tool_names;
 use crate::support::talk::Talk;
 use crate::support::world::World;
 
@@ -47,8 +48,7 @@ const OBEY: &str = "mcp__any__run";
 pub const PYTHON_IMAGE: &str = "[python]\nimage = \"backstay-test-python\"\n";
 
 fn offered(talk: &Talk) -> Vec<String> {
-    let name = |tool: &Value| tool["function"]["name"].as_str().unwrap().to_owned();
-    talk.server.requests()[0]["tools"].as_array().unwrap().iter().map(name).collect()
+    tool_names(&talk.server.requests()[0]).into_iter().map(str::to_owned).collect()
 }
 
 /// All that the model and the reviewer were sent.

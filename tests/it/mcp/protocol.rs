@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::{Listening, PATIENT, fickle, own, packages};
 use crate::daily::last_request;
-use crate::support::server::{Api, ModelServer, Step};
+use crate::support::server::{Api, ModelServer, Step, tool_names};
 use crate::support::talk::Talk;
 use crate::support::terminal::{ENTER, ESC};
 use crate::support::user::User;
@@ -47,15 +47,6 @@ fn over_both(test: fn(&mut World)) {
     let server = Listening::everything(&world, 0);
     world.configure(&server.config());
     test(&mut world);
-}
-
-fn tool_names(request: &Value) -> Vec<&str> {
-    request["tools"]
-        .as_array()
-        .unwrap()
-        .iter()
-        .map(|it| it["function"]["name"].as_str().unwrap())
-        .collect()
 }
 
 #[test]

@@ -1,9 +1,9 @@
 //! A custom agent gives a task a prompt and a model, and can only take tools away.
 
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::in_task;
-use crate::support::server::Step;
+use crate::support::server::{Step, tool_names};
 use crate::support::talk::Talk;
 use crate::support::world::{World, assert_has, assert_lacks};
 
@@ -18,15 +18,6 @@ fn start(world: &mut World, front_matter: &str) -> Talk {
     talk
 }
 
-fn tools(request: &Value) -> Vec<&str> {
-    request["tools"]
-        .as_array()
-        .unwrap()
-        .iter()
-        .map(|it| it["function"]["name"].as_str().unwrap())
-        .collect()
-}
-
 #[test]
 fn an_agent_has_its_prompt_its_model_and_only_its_tools() {
     let mut world = World::new();
@@ -39,7 +30,7 @@ fn an_agent_has_its_prompt_its_model_and_only_its_tools() {
     assert_eq!(world.outside("ls").ok(), "a.txt\nok\n");
 
     let own = server.requests_of_task("look").remove(0);
-    assert_eq!(tools(&own), ["shell", "job", "read_file"]);
+    assert_eq!(tool_names(&own), ["shell", "job", "read_file"]);
     assert_eq!(own["model"], "small");
     assert_has(&own.to_string(), "Be harsh.");
     let first = server.requests().remove(0);

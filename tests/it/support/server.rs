@@ -370,6 +370,12 @@ impl Shared {
     }
 }
 
+/// The tools that a Chat Completions request offers.
+pub fn tool_names(request: &Value) -> Vec<&str> {
+    let tools = request["tools"].as_array().unwrap();
+    tools.iter().map(|it| it["function"]["name"].as_str().unwrap()).collect()
+}
+
 fn is_of_task(request: &Value, prompt: &str) -> bool {
     let messages = request.get("messages").unwrap_or(&request["input"]).as_array();
     let first = messages.and_then(|all| all.iter().find(|message| message["role"] == "user"));
