@@ -2,8 +2,9 @@
 //! model makes goes to `call`. A front end sends commands and receives events, and nothing else.
 //!
 //! Start at `session::serving`, which takes the commands. A prompt becomes a `turn`, which runs the
-//! `model_loop`; `batch` runs the calls of one answer, and `caller` is their way into `call`, by `side_by_side` for those of tasks that run at once. `context`
-//! holds what the model is given, `checks` the proof of its work, `commands` the slash commands, and `log` stores each event.
+//! `model_loop`; `batch` runs the calls of one answer, and `caller` is their way into `call`. `side_by_side`
+//! picks the files that a task's call works on. `context` holds what the model is given, `checks` the proof
+//! of its work, `commands` the slash commands, and `log` stores each event.
 
 mod batch;
 mod budget;

@@ -1,4 +1,4 @@
-//! The client of a subcommand that has no conversation and asks nobody: `sandbox run` and `sandbox explain`.
+//! The client of a subcommand that has no conversation and asks nobody, such as `sandbox run`.
 
 use std::sync::Arc;
 
@@ -36,10 +36,10 @@ impl Unattended {
     }
 
     /// One in a sandbox, whose notices go to `tell`.
-    pub fn printing(workspace: Workspace, tell: impl Fn([String; 1]) + 'static) -> Self {
+    pub fn with_notices(workspace: Workspace, tell: impl Fn(String) + 'static) -> Self {
         let listener = Box::new(move |event| {
             if let Event::Notice { text, .. } = event {
-                tell([text]);
+                tell(text);
             }
         });
         Self { listener, ..Self::new(workspace, true) }

@@ -22,7 +22,7 @@ use crate::problem::Problem;
 use crate::sync::lock;
 use crate::workspace::{Folder, Workspace};
 
-/// No larger file is merged by lines.
+/// `State::seen` keeps this much of a file.
 const MAX_SEEN: u64 = 1 << 20;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -213,26 +213,21 @@ impl Overlays {
         }
         let real = path.symlink_metadata().ok();
         let is_newer = real.as_ref().is_some_and(|it| files::changed_at(it) >= self.began);
-        let seen = self
-            .place(path)
-            .filter(|_| is_newer && self.used_for == OverlayUse::Task)
-            .and_then(|place| {
-                let mut bytes = Vec::new();
-                Handle::open(&*self.holder, &place)
-                    .ok()?
-                    .reader()
-                    .ok()?
-                    .take(MAX_SEEN)
-                    .read_to_end(&mut bytes)
-                    .ok()?;
-                Some((path.to_owned(), bytes))
-            });
+        let is_task = self.used_for == OverlayUse::Task;
+        let seen = (is_task && is_newer).then(|| self.read_through_layers(path)).flatten();
         let mut state = self.state();
         state.touched.entry(path.to_owned()).or_insert(real.as_ref().map(files::stamp));
-        state.seen.extend(seen);
+        state.seen.extend(seen.map(|bytes| (path.to_owned(), bytes)));
     }
 
-    /// See `State::seen`.
+    fn read_through_layers(&self, path: &Path) -> Option<Vec<u8>> {
+        let file = Handle::open(&*self.holder, &self.place(path)?).ok()?;
+        let mut bytes = Vec::new();
+        file.reader().ok()?.take(MAX_SEEN).read_to_end(&mut bytes).ok()?;
+        Some(bytes)
+    }
+
+    /// What a task saw of a file as it first touched it, if another had changed that file by then.
     pub fn take_seen(&self, path: &Path) -> Option<Vec<u8>> {
         self.state().seen.remove(path)
     }

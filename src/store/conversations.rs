@@ -74,13 +74,10 @@ impl Store {
     pub fn append_event(&self, conversation: &str, event: &Event) -> Result<(), Problem> {
         let body = serde_json::to_value(event)
             .map_err(|error| Problem::caused("cannot store an event", &error))?;
-        self.append(conversation, body["type"].as_str().unwrap_or_default(), &body.to_string())
-    }
-
-    pub fn append(&self, conversation: &str, kind: &str, body: &str) -> Result<(), Problem> {
+        let kind = body["type"].as_str().unwrap_or_default();
+        let row = (conversation, now_ms(), kind, body.to_string());
         let insert = "INSERT INTO events (conversation, at, kind, body) VALUES (?, ?, ?, ?)";
-        self.db
-            .with(|db| db.prepare_cached(insert)?.execute((conversation, now_ms(), kind, body)))?;
+        self.db.with(|db| db.prepare_cached(insert)?.execute(row))?;
         Ok(())
     }
 

@@ -68,7 +68,7 @@ impl Workspace {
         other_projects.retain(|project| !dirs.home.starts_with(&project.path));
         let mut worktrees = inheritance::all_worktrees(&other_projects);
         worktrees.retain(|top| !dirs.home.starts_with(top));
-        let variables = Variables(std::env::vars_os().collect());
+        let mut variables = Variables(std::env::vars_os().collect());
         let heir = inheritance::heir_at(&folder, &other_projects)
             .filter(|heir| unfit_as_root(&heir.top, &dirs, &variables).is_none());
         let nearest = other_projects.iter().rposition(|project| folder.starts_with(&project.path));
@@ -79,7 +79,6 @@ impl Workspace {
             None if dirs.home.starts_with(&folder) => (unregistered(), Registration::Home),
             None => (unregistered(), Registration::Unregistered),
         };
-        let mut variables = variables;
         // Their names need not look secret.
         for name in settings.model.providers.iter().flat_map(NamedProvider::variables) {
             variables.0.remove(std::ffi::OsStr::new(name));

@@ -52,6 +52,7 @@ pub struct Session {
     pub piped: RefCell<Option<Piped>>,
     /// The output that the user has shared, and that the model has yet to get.
     pub shared: RefCell<Vec<Given>>,
+    /// What an editor has sent with a prompt, and the model has yet to get.
     pub attachments: RefCell<Vec<crate::protocol::Attachment>>,
     pub record: RefCell<TurnRecord>,
     pub bearings: RefCell<ongoing::Bearings>,

@@ -1,7 +1,6 @@
 //! What every judge of one call's exits works with: the call, the client, and the way to a route and to
 //! the transcript.
 
-use crate::protocol::Mode;
 use std::rc::Rc;
 
 use super::words;
@@ -11,7 +10,7 @@ use crate::call::runner::Runner;
 use crate::policy::assessment::{Assessment, ExitBatch};
 use crate::policy::exit::Exit;
 use crate::policy::route::{Routing, Standing, TurnAnswers, route};
-use crate::protocol::{Event, Judge};
+use crate::protocol::{Event, Judge, Mode};
 use crate::workspace::rules;
 
 pub struct Decider<'a, C> {

@@ -106,22 +106,22 @@ impl Merge {
         let Some((base, old)) = base.and_then(|it| Some((it, tools.undo.bytes_of(it)?))) else {
             return true;
         };
-        let Some(tasks) = read(&change.source) else { return true };
+        let Some(copied) = read(&change.source) else { return true };
         let keeps_mode = change.after.as_ref().is_some_and(|it| it.mode() & 0o7777 == base.mode());
         let seen = self.overlays.take_seen(&change.path).filter(|seen| *seen != old);
-        if tasks == *seen.as_ref().unwrap_or(&old) && keeps_mode {
+        if copied == *seen.as_ref().unwrap_or(&old) && keeps_mode {
             return false;
         }
         let Some(real) = is_file(&change.before).then(|| read(&change.path)).flatten() else {
             return true;
         };
-        let merged = merge::three_way(&old, &tasks, &real);
+        let merged = merge::three_way(&old, &copied, &real);
         // Where the task lacks a change that it could see, it may have taken that back, or never have read it.
         let is_clear =
-            seen.is_none_or(|seen| merge::three_way(&seen, &tasks, &real).bytes == merged.bytes);
+            seen.is_none_or(|seen| merge::three_way(&seen, &copied, &real).bytes == merged.bytes);
         if is_clear
             && merged.overruled.is_none()
-            && ![&old, &tasks, &real].iter().any(|it| it.contains(&0))
+            && ![&old, &copied, &real].iter().any(|it| it.contains(&0))
         {
             change.is_outdated = false;
             change.merged = Some(merged.bytes);
@@ -238,10 +238,10 @@ fn conflicts(
     }
     let mut lines: Vec<String> = (left.iter().take(MAX_NAMED))
         .map(|(path, why)| {
-            let tasks = kept.get(path).map_or("the task had removed it".to_owned(), |it| {
+            let fate = kept.get(path).map_or("the task had removed it".to_owned(), |it| {
                 format!("the task's version {it}")
             });
-            format!("{} is not merged, since {why}; {tasks}", view.workspace.show(path))
+            format!("{} is not merged, since {why}; {fate}", view.workspace.show(path))
         })
         .collect();
     let more = left.len().saturating_sub(MAX_NAMED);

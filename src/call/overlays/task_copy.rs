@@ -32,18 +32,18 @@ pub struct TaskCopy {
 }
 
 impl TaskCopy {
-    /// `start` is a snapshot that was taken no later than now.
-    pub async fn open(conversations: &Runner, start: Option<Moment>) -> Result<Self, Problem> {
-        let tools = conversations.with_tools(|tools| {
+    /// `parent` is the conversation's runner. `start` is a snapshot that was taken no later than now.
+    pub async fn open(parent: &Runner, start: Option<Moment>) -> Result<Self, Problem> {
+        let tools = parent.with_tools(|tools| {
             let own = Toolbox::new(tools.sandbox.on_copy()?, drop);
             lock(&own.shell).clone_from(&lock(&tools.shell));
             Ok::<_, Problem>(Arc::new(own))
         });
         let tools = tools.await??;
         let runner = Runner {
-            assessor: Arc::new(conversations.assessor.with_tools(tools.clone())),
+            assessor: Arc::new(parent.assessor.with_tools(tools.clone())),
             recorder: Arc::new(Recorder::new(tools.clone())),
-            memory: conversations.memory.clone(),
+            memory: parent.memory.clone(),
             tools,
         };
         Ok(Self { runner, start })

@@ -89,7 +89,7 @@ pub async fn run(app: &App, args: Args) -> Result<u8, Problem> {
         learner,
         finished: Mutex::default(),
     });
-    let mut client = Unattended::printing(workspace, print::notes);
+    let mut client = Unattended::with_notices(workspace, |text| print::notes([text]));
     client.conditions.is_rehearsal = is_dry;
     client.said = vec![program.line.clone()];
     turn.title.clone_from(&program.line);

@@ -43,12 +43,12 @@ impl Script {
         let runner = Runner::passing(Sandbox::passing(workspace.clone())?);
         runner.tools.sandbox.open()?;
         let is_turn = self.turn.is_some();
-        self.turn.iter().for_each(|title| {
-            runner.tools.undo.announce_turn(NewTurn::new(&workspace, None, title.clone()))
-        });
+        if let Some(title) = &self.turn {
+            runner.tools.undo.announce_turn(NewTurn::new(&workspace, None, title.clone()));
+        }
         let notices = Rc::new(RefCell::new(String::new()));
         let heard = notices.clone();
-        let client = Unattended::printing(workspace.clone(), move |[text]| {
+        let client = Unattended::with_notices(workspace.clone(), move |text| {
             *heard.borrow_mut() += &format!("\n{text}")
         });
         let pending = Pending::new("", "git", Default::default(), Ok(Arc::new(self)));

@@ -63,9 +63,8 @@ fn missing(name: &str) -> Problem {
 pub async fn run(app: &App, action: Action) -> Result<(), Problem> {
     let (workspace, _) = app.workspace()?;
     let find = |name: &str| {
-        Some(Checkout::named(name, &workspace))
-            .filter(|it| it.as_ref().map_or(true, Checkout::exists))
-            .unwrap_or_else(|| Err(missing(name)))
+        let checkout = Checkout::named(name, &workspace)?;
+        if checkout.exists() { Ok(checkout) } else { Err(missing(name)) }
     };
     match action {
         Action::List => {

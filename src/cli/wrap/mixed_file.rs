@@ -51,9 +51,7 @@ impl MixedCopy {
                 .fix("start the program once without `wrap`, so that it can mend that")
         })?;
         let remembered = own.join("private-keys.json");
-        carry_over(&Object::new(), &read(&remembered).unwrap_or_default(), &mut base, &mut |_| {
-            true
-        });
+        carry_over(&Object::new(), &read(&remembered).unwrap_or_default(), &mut base, &|_| true);
         let copy = live.join("mixed.json");
         fs::write(&copy, text(&base)).map_err(failed)?;
         Ok(Self { rules: rules.clone(), real, copy, remembered, base })
@@ -70,30 +68,23 @@ impl MixedCopy {
 
     /// Gives the floor keys whose changes it has dropped.
     pub fn write_back(&mut self) -> io::Result<BTreeSet<String>> {
-        let mut dropped = BTreeSet::new();
         let Some(now) = read(&self.copy).filter(|now| *now != self.base) else {
-            return Ok(dropped);
+            return Ok(BTreeSet::new());
         };
         let MixedFile { floor_keys, private_keys, .. } = &self.rules;
         let before = read(&self.real).ok_or_else(|| io::Error::other("it is no JSON object"))?;
         let mut real = before.clone();
-        carry_over(&self.base, &now, &mut real, &mut |key| {
+        carry_over(&self.base, &now, &mut real, &|key| {
             !floor_keys.iter().chain(private_keys).any(|it| it == key)
         });
-        dropped.extend(
-            floor_keys.iter().filter(|key| only(&now, &[key]) != only(&self.base, &[key])).cloned(),
-        );
+        let is_changed = |key: &&String| only(&now, &[key]) != only(&self.base, &[key]);
+        let dropped = floor_keys.iter().filter(is_changed).cloned().collect();
         if real != before {
             config::replace_file(&self.real, &text(&real), None)?;
         }
         let private = Vec::from_iter(private_keys);
         let mut remembered = read(&self.remembered).unwrap_or_default();
-        carry_over(
-            &only(&self.base, &private),
-            &only(&now, &private),
-            &mut remembered,
-            &mut |_| true,
-        );
+        carry_over(&only(&self.base, &private), &only(&now, &private), &mut remembered, &|_| true);
         config::replace_file(&self.remembered, &text(&remembered), Some(0o600))?;
         self.base = now;
         Ok(dropped)
@@ -105,7 +96,7 @@ fn carry_over(
     base: &Object,
     changed: &Object,
     target: &mut Object,
-    passes: &mut impl FnMut(&str) -> bool,
+    passes: &impl Fn(&str) -> bool,
 ) {
     let none = Object::new();
     let keys: BTreeSet<&String> = base.keys().chain(changed.keys()).collect();
@@ -157,7 +148,7 @@ mod tests {
     fn check(base: Value, changed: Value, target: Value, expected: Value) {
         let [base, changed, mut target] =
             [base, changed, target].map(|it| it.as_object().unwrap().clone());
-        carry_over(&base, &changed, &mut target, &mut |key| key != "run");
+        carry_over(&base, &changed, &mut target, &|key| key != "run");
         assert_eq!(Value::from(target), expected);
     }
 

@@ -131,7 +131,8 @@ pub async fn run(app: &App, args: Args) -> Result<u8, Problem> {
     let listener = Listener::start(&workspace, &client.conversation)
         .map_err(|error| Problem::caused("cannot listen in the data folder", &error))?;
     runner.tools.sandbox.open()?;
-    quarantine::recover(&runner, &Unattended::printing(workspace.clone(), print::notes)).await?;
+    let at_shell = Unattended::with_notices(workspace.clone(), |text| print::notes([text]));
+    quarantine::recover(&runner, &at_shell).await?;
     if is_attached {
         terminal::preferences(&app.dirs, &workspace.settings)?;
         let key = console::MENU_KEY_NAME;

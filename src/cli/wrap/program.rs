@@ -17,9 +17,7 @@ use crate::fs::observer::{FsObserver, Loss};
 use crate::net::{ExitRequests, Unneeded};
 use crate::planner::{Scope, View};
 use crate::policy::assessment::Assessment;
-
 use crate::problem::Problem;
-
 use crate::sandbox::{Finished, Invocation, Launch, Process, Role, Trust};
 use crate::sync::lock;
 use crate::tools::{Changes, Context, Failure, Outcome, Tool, Toolbox, Traits, process};
