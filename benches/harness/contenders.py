@@ -13,6 +13,12 @@ from wires import Call, Json
 SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin"
 
 
+def git(project: Path, *words: str) -> None:
+    settings = ["user.name=Bench", "user.email=bench@example.invalid", "gc.auto=0"]
+    options = [word for setting in settings for word in ("-c", setting)]
+    subprocess.run(["git", *options, *words], cwd=project, env={"PATH": SYSTEM_PATH}, check=True)
+
+
 def make_project(path: Path, files: int) -> Path:
     path.mkdir(parents=True)
     for number in range(files):
@@ -20,9 +26,8 @@ def make_project(path: Path, files: int) -> Path:
         if number % 50 == 0:
             folder.mkdir(parents=True)
         (folder / f"file{number}.txt").write_text(f"file {number % 1000}\n")
-    git = ["git", "-c", "user.name=Bench", "-c", "user.email=bench@example.invalid"]
-    for words in (["init", "-q"], ["add", "-A"], ["-c", "gc.auto=0", "commit", "-qm", "all"]):
-        subprocess.run(git + words, cwd=path, env={"PATH": SYSTEM_PATH}, check=True)
+    for words in (["init", "-q"], ["add", "-A"], ["commit", "-qm", "all"]):
+        git(path, *words)
     return path
 
 
@@ -102,6 +107,12 @@ class Backstay(Contender):
 
 class Codex(Contender):
     name, headless, sandboxed = "codex", "exec", ("sandbox", "--")
+
+    def __init__(self, program: str, root: Path, url: str) -> None:
+        """Takes the native binary of an npm package, whose launcher would add Node's start."""
+        packages = (it for it in Path(program).resolve().parents if it.name == "@openai")
+        native = (it for folder in packages for it in folder.glob("**/vendor/*/bin/codex"))
+        super().__init__(str(next(native, program)), root, url)
 
     def set_up(self, projects: list[Path]) -> None:
         lines = [

@@ -17,55 +17,19 @@ from contextlib import closing
 from pathlib import Path
 from statistics import median, quantiles
 
+import workloads
+from calls import CALLS, OWN_KINDS, call_ms
 from contenders import Backstay, Codex, Contender, Opencode, make_project
 from model import Model
 from terminal import PROBE, cpu_ms, resident_mib, status
+from timing import ROUNDS, row, timed_ms
 from wires import Call, Json
 
-# The machine's speed drifts, so all that is compared takes turns, this many times.
-ROUNDS = 5
-CALLS = 15
 BARE = ["bwrap", "--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc", "--unshare-all"]
 PARAGRAPH = (
     "The **parser** reads one `record` from each line, and keeps its place for the error.\n\n"
     "- it trims the ends\n- it splits on commas\n\n```rust\nlet n = line.len() + 1;\n```\n\n"
 )
-
-
-def timed_ms(work: Callable[[], object], runs: int) -> float:
-    """The median, after one run that warms the caches."""
-    times = []
-    for _ in range(runs + 1):
-        start = time.perf_counter()
-        work()
-        times.append(time.perf_counter() - start)
-    return median(times[1:]) * 1000
-
-
-def call_ms(model: Model, project: Path, contender: Contender) -> float:
-    proof = project / f"ran-{contender.name}"
-    commands = [f"touch {proof.name}", *["true"] * CALLS]
-    model.play(functools.partial(contender.call, command) for command in commands)
-    contender.run(project, contender.headless, "go")
-    if not proof.exists() or len(model.gaps) != len(commands):
-        raise RuntimeError(f"{contender.name} did not run its calls")
-    proof.unlink()
-    return median(model.gaps[1:]) * 1000
-
-
-def edit_ms(model: Model, project: Path, contender: Contender) -> float | None:
-    """Of a Python file, for which the benchmark's PATH has no language server."""
-    if not isinstance(contender, Backstay):
-        return None
-    file = project / "edited.py"
-    file.write_text("count = 0\n")
-    edits = [{"path": file.name, "old": f"= {it}\n", "new": f"= {it + 1}\n"} for it in range(CALLS)]
-    model.play(Call("edit_file", edit) for edit in edits)
-    contender.run(project, contender.headless, "go")
-    if file.read_text() != f"count = {CALLS}\n":
-        raise RuntimeError(f"{contender.name} did not make its edits")
-    file.unlink()
-    return median(model.gaps[1:]) * 1000
 
 
 def sandboxed_ms(project: Path, contender: Contender) -> float | None:
@@ -87,13 +51,6 @@ def idle_mib(project: Path, contender: Contender) -> float:
         terminal.until_it_takes_keys()
         terminal.shows(None, 5)
         return resident_mib(terminal.process.pid)
-
-
-def row(name: str, unit: str, values: list[float | None]) -> None:
-    ours, *theirs = values
-    cells = [f"{ours:9.1f} {unit:<3}"]
-    cells += [f"{it:10.1f} ({it / ours:5.1f}×)" if it and ours else " " * 19 for it in theirs]
-    print(f"{name:<52}", *cells, flush=True)
 
 
 def make_long_conversation(model: Model, project: Path, backstay: Contender, messages: int) -> None:
@@ -179,20 +136,25 @@ def deep_undo(project: Path, backstay: Contender, turns: int) -> None:
 
 def works(model: Model) -> dict[str, Callable[[Path, Contender], float | None]]:
     return {
-        "a `true` call": functools.partial(call_ms, model),
-        "an edit, with no language server": functools.partial(edit_ms, model),
         "one sandboxed `true`": sandboxed_ms,
         "start until it takes keys": start_ms,
+        "a `true` call": functools.partial(call_ms, model),
     }
 
 
-def compare(model: Model, projects: dict[str, Path], everyone: Sequence[Contender]) -> None:
+def compare(
+    model: Model, projects: dict[str, Path], backstay: Backstay, peers: Sequence[Contender]
+) -> None:
+    everyone = [backstay, *peers]
+
     def bare_ms() -> float:
         return timed_ms(lambda: subprocess.run([*BARE, "true"], check=True), CALLS)
 
     rows: dict[str, list[Callable[[], float | None]]] = {"a bare bwrap launch": [bare_ms]}
     for (name, work), (label, project) in itertools.product(works(model).items(), projects.items()):
         rows[name + label] = [functools.partial(work, project, it) for it in everyone]
+    for name, kind in OWN_KINDS.items():
+        rows[name] = [functools.partial(kind, model, projects[""], backstay)]
     # What making the projects left for the disk would slow the first round.
     os.sync()
     rounds = [{name: [it() for it in cells] for name, cells in rows.items()} for _ in range(ROUNDS)]
@@ -229,17 +191,21 @@ def crowded_home(root: Path, model: Model, binary: str, files: int) -> None:
 def measure(root: Path, binary: str, scale: int, parts: list[str]) -> None:
     model, files = Model(), 100_000 * scale
     backstay = Backstay(binary, root, model.url)
-    peers = [(kind, shutil.which(kind.name)) for kind in (Codex, Opencode) if "peers" in parts]
-    everyone = [backstay, *(kind(program, root, model.url) for kind, program in peers if program)]
+    found = [(kind, shutil.which(kind.name)) for kind in (Codex, Opencode) if "peers" in parts]
+    peers = [kind(program, root, model.url) for kind, program in found if program]
     projects = {"": make_project(root / "small", 50)}
     if "large" in parts:
         projects[f", {files:,} files"] = make_project(root / "large", files)
     small = projects[""]
-    for contender in everyone:
+    for contender in [backstay, *peers]:
         contender.set_up(list(projects.values()))
 
-    print(" " * 52, f"{'backstay':>13}", *(f"{peer.name:>19}" for peer in everyone[1:]))
-    compare(model, projects, everyone)
+    print(" " * 52, f"{'backstay':>13}", *(f"{peer.name:>19}" for peer in peers))
+    if "calls" in parts:
+        compare(model, projects, backstay, peers)
+    if "busy" in parts:
+        workloads.checkout(root, model, backstay)
+        workloads.loops(small, model, backstay)
     if "long" in parts:
         long_conversation(model, small, backstay, 5000 * scale)
     if "flood" in parts:
@@ -254,7 +220,7 @@ def main() -> None:
     parser = argparse.ArgumentParser()
     parser.add_argument("binary")
     parser.add_argument("--scale", type=int, default=1)
-    parser.add_argument("--parts", default="peers,large,long,flood,undo,home")
+    parser.add_argument("--parts", default="calls,peers,large,busy,long,flood,undo,home")
     arguments = parser.parse_args()
     # So that the model's thread never holds up a measured key for long.
     sys.setswitchinterval(0.0002)
