@@ -44,7 +44,7 @@ async fn stream(
     // The request is made first, since a spare's start slows every other thread.
     let mut result = if stop.is_cancelled() { None } else { completion.as_mut().now_or_never() };
     if !request.tools.is_empty() {
-        session.start_spare();
+        session.start_spares();
     }
     let mut text = String::new();
     let mut activity = String::new();

@@ -28,7 +28,7 @@ pub async fn finish_turn(session: &Session) -> (Vec<PathBuf>, Tally) {
     let finished = session
         .runner
         .with_recorder(move |recorder| {
-            recorder.tools.sandbox.drop_spare();
+            recorder.tools.sandbox.drop_spares();
             recorder.finish_turn(&workspace)
         })
         .await;

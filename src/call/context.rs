@@ -1,5 +1,7 @@
 //! Makes the context that a tool is given, and the channels on which the running tool can ask.
 
+use std::time::Instant;
+
 use tokio::sync::mpsc::{self, UnboundedReceiver};
 
 use super::client::Client;
@@ -32,6 +34,7 @@ pub fn for_call(call: &Call, request: &dyn Tool, client: &impl Client) -> (Conte
         lasting: Vec::new(),
         is_users_choice: false,
         turn: conditions.turn,
+        began: Instant::now(),
         seen: conditions.seen,
         stop: conditions.stop,
         kill: conditions.kill,

@@ -182,7 +182,7 @@ pub fn main() -> ExitCode {
     let words: Vec<_> = std::env::args_os().skip(1).collect();
     match words.iter().map(|word| word.to_str().unwrap_or_default()).collect::<Vec<_>>().as_slice()
     {
-        [jail::ARGUMENT, channel] => return jail::main(channel),
+        [jail::ARGUMENT] => return jail::main(),
         [jail::container_init::ARGUMENT, socket, program, arguments @ ..] => {
             return jail::container_init::main(socket, program, arguments);
         }

@@ -29,8 +29,10 @@ impl Planner {
     pub fn catch_up(&mut self) {
         let looked = Instant::now();
         self.index.drain();
-        // A failure shows again in the next plan.
-        self.settle_origins(looked).or_log();
+        // Of what has no watch, only the next plan learns. A failure shows again there too.
+        if !self.index.is_partly_unwatched() {
+            self.settle_origins(looked).or_log();
+        }
     }
 
     /// Has `origins` look at what commands have written under a mask's name. Gives what they are still writing.

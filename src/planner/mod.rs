@@ -34,6 +34,7 @@ pub mod origins;
 mod overlays;
 mod policy_file;
 pub mod protections;
+mod recent;
 mod roots;
 mod scope;
 mod second_names;
@@ -98,6 +99,7 @@ pub struct Planner {
     moved_masks: MovedMasks,
     tracked: Tracked,
     protections: protections::Protections,
+    recent: recent::Recent,
 }
 
 impl Planner {
@@ -107,7 +109,7 @@ impl Planner {
         let is_here = |mask: &&std::path::PathBuf| mask.starts_with(&workspace.project.path);
         opened.iter().filter(is_here).for_each(|mask| mask_values::scrub_values_of(mask));
         let workspace = Arc::new(workspace);
-        let mut index = index_for(&workspace)?;
+        let mut index = index_for(&workspace, &folder)?;
         index
             .contents
             .once_masked
@@ -128,6 +130,7 @@ impl Planner {
             moved_masks: MovedMasks::new(store),
             tracked: Tracked::default(),
             protections: Default::default(),
+            recent: Default::default(),
         })
     }
 
@@ -141,7 +144,7 @@ impl Planner {
         if (&old.mask, &old.unmask) != (&new.mask, &new.unmask)
             || self.workspace.settings.blanks_all() != workspace.settings.blanks_all()
         {
-            self.index = index_for(&workspace)?;
+            self.index = index_for(&workspace, &self.folder)?;
             self.moved_masks.reset();
         }
         self.workspace = Arc::new(workspace);
@@ -196,6 +199,13 @@ impl Planner {
         // After a failure, the file tool's own record in the data folder has failed too, and said so.
         self.begin_writing(&Scope { grants: vec![Grant::Write(path)], ..Scope::default() })
             .or_warn();
+    }
+
+    /// For when a command has run so long that the watches, if they were put off, can be set meanwhile.
+    pub fn begin_watching(&mut self) {
+        if !std::mem::replace(&mut self.index.wants_watches, true) {
+            self.index.refresh();
+        }
     }
 
     /// Whether a call may have written in a write root since the last plan.
@@ -260,7 +270,18 @@ impl Planner {
         namespaces: Option<&dyn Namespaces>,
         call: &Path,
     ) -> Result<View, Problem> {
-        let mut view = self.real_view(scope, namespaces, call)?;
+        self.view_since(None, scope, namespaces, call)
+    }
+
+    /// Like `view`, and it may give a plan that was made a moment ago, though after `since`.
+    pub fn view_since(
+        &mut self,
+        since: Option<Instant>,
+        scope: &Scope,
+        namespaces: Option<&dyn Namespaces>,
+        call: &Path,
+    ) -> Result<View, Problem> {
+        let mut view = self.recent_view(since, scope, namespaces, call)?;
         if let Some(overlays) = &self.overlays {
             if !scope.grants.iter().all(|grant| overlays.used_for.takes(grant)) {
                 return Err(Problem::failed(format!("{} grants no such exit", overlays.used_for)));
@@ -268,7 +289,8 @@ impl Planner {
             overlays.cover(&mut view.plan, &view.workspace, namespaces)?;
             view.overlays = Some(overlays.clone());
         }
-        if self.index.is_partly_unwatched()
+        if self.index.wants_watches
+            && self.index.is_partly_unwatched()
             && !std::mem::replace(&mut self.has_warned_of_watches, true)
         {
             self.notices.push("inotify's limits are reached, so each call searches some folders again; raise fs.inotify.max_user_watches and max_user_instances".into());
@@ -436,15 +458,22 @@ impl Drop for Planner {
     }
 }
 
-fn index_for(workspace: &Workspace) -> Result<Index, Problem> {
+fn index_for(workspace: &Workspace, folder: &Folder) -> Result<Index, Problem> {
     let names = Names::new(&workspace.settings.sandbox, &workspace.dirs).map_err(|error| {
         Problem::usage(format!("sandbox.mask or sandbox.unmask holds a bad glob: {error}"))
             .fix("correct it in the config")
     })?;
-    Ok(Index::new(
-        Arc::new(if workspace.settings.blanks_all() { names.without_samples() } else { names }),
-        &workspace.dirs.home,
-    ))
+    let Workspace { settings, dirs, .. } = workspace;
+    let names = if settings.blanks_all() { names.without_samples() } else { names };
+    let cache = std::fs::metadata("/proc/self/exe").or_log().map(|binary| {
+        let globs = (&settings.sandbox.mask, &settings.sandbox.unmask, settings.blanks_all());
+        index::Cache {
+            folder: dirs.data.join("index"),
+            rules: format!("{:?} {globs:?} {:?}", files::stamp(&binary), dirs.home),
+            is_writable: folder.may_leave_traces,
+        }
+    });
+    Ok(Index::new(Arc::new(names), &dirs.home, cache))
 }
 
 /// A project or home under `/tmp` would vanish behind the private one, so its top folder shows through.

@@ -14,6 +14,7 @@ use crate::policy::region::Backing;
 use crate::workspace::{Workspace, worktree};
 
 /// A plan, with the handles by which to open files as it shows them.
+#[derive(Clone)]
 pub struct View {
     pub plan: Plan,
     pub workspace: Arc<Workspace>,

@@ -3,10 +3,11 @@
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock, mpsc};
 use std::thread::JoinHandle;
+use std::time::Instant;
 
 use super::egress::ports::PortSummary;
 use super::evidence::activities;
-use super::launch::{CuedShell, Invocation, Launch, Role};
+use super::launch::{Invocation, Launch};
 use super::process::Process;
 use super::worker::{self, Task, Worker};
 use crate::diagnostics::OrLog;
@@ -80,6 +81,11 @@ impl Sandbox {
         self.ask(Worker::probe)
     }
 
+    /// For a process that runs one command. If that is quick, checking each folder twice costs less than watching it.
+    pub fn put_off_watching(&self) {
+        self.post(Box::new(|worker| worker.planner.index.wants_watches = false));
+    }
+
     /// How many jobs have been launched so far.
     pub fn jobs_started(&self) -> usize {
         self.ask(|worker| Ok(worker.jobs_started)).or_warn().unwrap_or(0)
@@ -150,6 +156,11 @@ impl Sandbox {
         self.ask(move |worker| worker.view(&scope))
     }
 
+    /// Like `view`, and it may be a plan that was made a moment ago, though after `since`.
+    pub fn view_since(&self, since: Option<Instant>, scope: Scope) -> Result<View, Problem> {
+        self.ask(move |worker| worker.view_since(since, &scope))
+    }
+
     pub fn launch(&self, launch: Launch) -> Result<(Process, View), Problem> {
         self.ask(move |worker| worker.launch(launch))
     }
@@ -171,15 +182,13 @@ impl Sandbox {
         self.ask(|worker| worker.view(&Scope::default()).map(|_| worker.planner.scrub_masks()))
     }
 
-    /// Starts the next call's sandbox ahead of need, and does not wait.
-    pub fn start_spare(&self, scope: Scope, role: Role, shell: Option<CuedShell>) {
-        self.post(Box::new(move |worker| {
-            worker.backend.start_spare(&mut worker.planner, &scope, &role, shell)
-        }));
+    /// Starts the next calls' sandboxes ahead of need, and does not wait. A call with no exit has this scope.
+    pub fn start_spares(&self, plain: Scope) {
+        self.post(Box::new(move |worker| worker.backend.start_spares(&mut worker.planner, &plain)));
     }
 
-    pub fn drop_spare(&self) {
-        self.post(Box::new(|worker| worker.backend.drop_spare()));
+    pub fn drop_spares(&self) {
+        self.post(Box::new(|worker| worker.backend.drop_spares()));
     }
 
     /// Makes the floors that have appeared since read-only for running jobs. Says whether any job runs.

@@ -1,9 +1,9 @@
 //! A command to start in the sandbox, as a caller describes it.
 
 use std::ffi::OsString;
-use std::io::PipeReader;
 use std::os::fd::OwnedFd;
 use std::path::PathBuf;
+use std::time::Instant;
 
 use super::jail::wire::TerminalOrder;
 use crate::net::ExitRequests;
@@ -37,8 +37,8 @@ impl Role {
 pub struct Launch {
     pub scope: Scope,
     pub invocation: Invocation,
-    /// With a cue, a shell that stands by in the spare sandbox does what the invocation would.
-    pub cue: Option<String>,
+    /// When its call began. A plan that the call has made since need not be made again.
+    pub planned_since: Option<Instant>,
     pub role: Role,
     /// Adds the caller's own variables and files to the plan.
     pub adjust: Box<dyn Fn(&mut Plan) + Send>,
@@ -46,7 +46,7 @@ pub struct Launch {
 
 impl Launch {
     pub fn new(scope: Scope, invocation: Invocation, role: Role) -> Self {
-        Self { scope, invocation, cue: None, role, adjust: Box::new(|_| {}) }
+        Self { scope, invocation, planned_since: None, role, adjust: Box::new(|_| {}) }
     }
 
     /// Also changes the plan in this way, after the earlier ones.
@@ -73,15 +73,8 @@ pub fn null_streams() -> Result<[OwnedFd; 3], Problem> {
     Ok([null()?, null()?, null()?])
 }
 
-/// This variable holds a call's command, which a shell that stands by reads from its cue instead.
+/// This variable holds a call's command.
 pub const COMMAND_VARIABLE: &str = "BACKSTAY_COMMAND";
-
-/// A shell that does nothing until it has read a cue from its input.
-pub struct CuedShell {
-    pub invocation: Invocation,
-    pub output: PipeReader,
-    pub adjust: Box<dyn Fn(&mut Plan) + Send>,
-}
 
 /// What to run.
 pub struct Invocation {

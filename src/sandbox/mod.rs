@@ -42,7 +42,7 @@ pub use egress::ports::PortSummary;
 pub use egress::ssh::{UserSsh, has_any_key_file};
 pub use handle::Sandbox;
 pub use jail::wire::TerminalOrder;
-pub use launch::{COMMAND_VARIABLE, CuedShell, Invocation, Launch, Role};
+pub use launch::{COMMAND_VARIABLE, Invocation, Launch, Role};
 pub use process::finished::{Cut, Finished};
 pub use process::pty::Pty;
 pub use process::{Process, Waited};

@@ -69,7 +69,7 @@ impl Worker {
             };
             match task {
                 Ok(task) => task(&mut self),
-                Err(RecvTimeoutError::Timeout) => {}
+                Err(RecvTimeoutError::Timeout) => self.planner.begin_watching(),
                 Err(RecvTimeoutError::Disconnected) => return,
             }
             if mended.elapsed() >= MEND_EVERY {
@@ -153,8 +153,12 @@ impl Worker {
     }
 
     pub fn view(&mut self, scope: &Scope) -> Result<View, Problem> {
+        self.view_since(None, scope)
+    }
+
+    pub fn view_since(&mut self, since: Option<Instant>, scope: &Scope) -> Result<View, Problem> {
         let call = self.planner.folder.for_call();
-        self.planner.view(scope, self.backend.namespaces(), &call.path)
+        self.planner.view_since(since, scope, self.backend.namespaces(), &call.path)
     }
 
     pub fn launch(&mut self, mut launch: Launch) -> Result<(Process, View), Problem> {

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Instant;
 
 use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
@@ -29,6 +30,8 @@ pub struct Context {
     /// False if the reviewer allowed what was granted.
     pub is_users_choice: bool,
     pub turn: u32,
+    /// When the call began, or its exits were decided. Its steps share a plan that was made since.
+    pub began: Instant,
     /// The versions of files that the model knows.
     pub seen: Arc<Seen>,
     pub stop: CancellationToken,

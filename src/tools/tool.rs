@@ -69,6 +69,8 @@ pub struct Traits {
     pub starts_server: bool,
     /// It runs through many turns, and a plain yes lasts for one.
     pub spans_turns: bool,
+    /// No model thinks before it, so a snapshot would keep it waiting, and may not be needed.
+    pub is_whole_turn: bool,
     /// Its output can hold a stranger's words, and is screened for an injection.
     pub is_screened: bool,
     pub changes: Changes,
@@ -91,6 +93,7 @@ impl Default for Traits {
             takes_permits: false,
             starts_server: false,
             spans_turns: false,
+            is_whole_turn: false,
             is_screened: true,
             changes: Changes::Unseen,
             reviewed: &[],

@@ -45,7 +45,7 @@ pub use entry::Hash;
 pub use history::{History, Listing, Preview, Selection, UndoRequest};
 pub use journal::Journal;
 use recorder::Recorder;
-pub use recording::Recorded;
+pub use recording::{Recorded, Ticket};
 pub use restore::merge;
 pub use store::records::{Operation, Turn};
 use store::{BlobStore, Waits};

@@ -277,6 +277,21 @@ impl Undo {
         Some(Ticket { roots, before })
     }
 
+    /// Like `before_call`, for a command that runs already. If the user interrupts, it can change nothing.
+    pub fn before_first_change(&self, view: &View, stop: &CancellationToken) -> Option<Ticket> {
+        let ticket = self.before_call(view, false, stop);
+        if ticket.is_none() {
+            self.journal.state().unsaved_roots.extend(recorder::roots(&view.plan));
+        }
+        ticket
+    }
+
+    /// Whether the store has been opened.
+    pub fn has_begun(&self) -> bool {
+        let state = self.state();
+        state.recorder.is_some() || state.ran_unrecorded
+    }
+
     /// `view` is one made after the call, and so knows the masks that it made.
     pub fn after_call(
         &self,

@@ -24,6 +24,8 @@ pub struct Folder {
     /// Held for as long as the conversation is open. Its time says when that last was.
     lock: File,
     passing: bool,
+    /// False where the data folder must be left as it was.
+    pub may_leave_traces: bool,
     /// The folders above it that were made for it, and go with it if they are empty.
     made: Vec<PathBuf>,
 }
@@ -98,12 +100,15 @@ impl Folder {
             parent.ancestors().take_while(|above| !above.exists()).map(Path::to_owned).collect();
         let mut folder = Self::passing(data)?;
         folder.made = made;
+        folder.may_leave_traces = false;
         Ok(folder)
     }
 
     /// Like `passing`, for commands that leave the data folder alone.
     pub fn temporary() -> Result<Self, Problem> {
-        Self::passing_in(&std::env::temp_dir(), "backstay-")
+        let mut folder = Self::passing_in(&std::env::temp_dir(), "backstay-")?;
+        folder.may_leave_traces = false;
+        Ok(folder)
     }
 
     fn passing_in(parent: &Path, prefix: &str) -> Result<Self, Problem> {
@@ -115,7 +120,13 @@ impl Folder {
         files::create_private_folder(path)?;
         let lock = File::create(path.join("lock"))?;
         take_lock(&lock)?;
-        let folder = Self { path: path.canonicalize()?, lock, passing, made: Vec::new() };
+        let folder = Self {
+            path: path.canonicalize()?,
+            lock,
+            passing,
+            may_leave_traces: true,
+            made: Vec::new(),
+        };
         files::remove_tree(&folder.live());
         for made in [
             folder.scratch(),

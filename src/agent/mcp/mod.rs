@@ -56,7 +56,7 @@ async fn sync(session: &Session, is_in_turn: bool, moment: Moment) -> Result<(),
         let mut planted = Vec::new();
         let mut recorded = |start: &dyn Fn()| {
             assessor.before_change();
-            planted.extend(recorder.around(Default::default(), &[], &stop, start)?.quarantined);
+            planted.extend(recorder.around(Default::default(), &stop, start)?.quarantined);
             Ok(())
         };
         recorder

@@ -30,6 +30,7 @@ use super::setup::Setup;
 use crate::call::Runner;
 use crate::call::filter::path_aliases::PathAliases;
 use crate::config::{PeerSettings, Settings};
+use crate::planner::Scope;
 use crate::problem::Problem;
 use crate::protocol::{
     Answer, Ask, Command, Confirm, Event, Level, Mode, Permit, Pick, PickList, ToolCall, ToolSpec,
@@ -208,15 +209,12 @@ impl Session {
     }
 
     /// While the model thinks.
-    pub fn start_spare(&self) {
+    pub fn start_spares(&self) {
         // A task's copy takes no spare.
         let has_copies = self.tasks.running.borrow().values().any(|it| it.is_beside_others());
         if self.workspace().settings.tools.has("shell") && !has_copies {
-            crate::tools::shell::start_spare(
-                &self.runner.tools,
-                self.workspace(),
-                self.mode_of_calls() == Mode::Plan,
-            );
+            let read_only = self.mode_of_calls() == Mode::Plan;
+            self.runner.tools.sandbox.start_spares(Scope { read_only, ..Scope::default() });
         }
     }
 

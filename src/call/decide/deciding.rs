@@ -1,5 +1,7 @@
 //! Carries out a route: refuses, asks the reviewer or the user, and records each exit's decision.
 
+use std::time::Instant;
+
 use super::asking::Doubt;
 use super::judging::Decider;
 use super::{foresight, permits, reviewing, words};
@@ -50,6 +52,9 @@ impl<C: Client> Decider<'_, C> {
         let standing = permits::standing_exits(assessed, &conditions);
         let is_asked = |exit: &Exit| assessed.found.exits.iter().any(|it| it.grant == exit.grant);
         context.workspace = conditions.workspace;
+        if consent.was_asked {
+            context.began = Instant::now();
+        }
         context.lasting = standing.iter().map(|exit| exit.grant.clone()).collect();
         context.granted = assessed.found.exits.clone();
         context.granted.extend(standing.into_iter().filter(|exit| !is_asked(exit)));

@@ -153,7 +153,7 @@ impl Recorder {
             };
             Ok::<_, Problem>(left.into_iter().map(say).collect())
         };
-        let covered = self.around(scope.clone(), &[], &CancellationToken::new(), work)?;
+        let covered = self.around(scope.clone(), &CancellationToken::new(), work)?;
         Ok((covered.value.transpose()?.unwrap_or_default(), covered.quarantined))
     }
 }

@@ -100,7 +100,7 @@ impl TaskCopy {
 impl Recorder {
     /// A snapshot of the project, within the running turn.
     pub fn moment(&self, stop: &CancellationToken) -> Result<Option<Moment>, Problem> {
-        let covered = self.around(Scope::default(), &[], stop, || ())?;
+        let covered = self.around(Scope::default(), stop, || ())?;
         self.tell_later(covered.quarantined);
         Ok(covered.changes.passage.map(|passage| passage.after))
     }

@@ -2,7 +2,7 @@
 
 pub mod recorder;
 
-use recorder::Recorder;
+use recorder::{Recorder, Timing};
 
 use super::assess::assessed::Assessed;
 use super::assess::losses;
@@ -103,7 +103,11 @@ fn run_recorded(
         }
         ran
     };
-    let covered = match recorder.around(scope, &context.granted, &context.stop, work) {
+    let timing = Timing {
+        began: Some(context.began),
+        may_put_off_snapshot: request.traits().is_whole_turn && context.granted.is_empty(),
+    };
+    let covered = match recorder.around_call(scope, timing, &context.granted, &context.stop, work) {
         Ok(covered) => covered,
         Err(problem) => return Outcome::from(Failure::from(problem)).into(),
     };

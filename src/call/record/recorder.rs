@@ -5,6 +5,7 @@ use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
+use std::time::Instant;
 
 use tokio_util::sync::CancellationToken;
 
@@ -15,10 +16,11 @@ use crate::policy::exit::{Exit, Grant};
 use crate::problem::Problem;
 use crate::protocol::{ExitKind, Tally};
 use crate::sandbox::guard::{Baseline, Quarantined, Since};
+use crate::sandbox::journal;
 use crate::sync::lock;
 use crate::text::listed;
 use crate::tools::Toolbox;
-use crate::undo::{History, Recorded};
+use crate::undo::{History, Recorded, Ticket};
 use crate::workspace::Workspace;
 
 /// Its methods block.
@@ -38,6 +40,15 @@ pub struct Covered<T> {
     pub quarantined: Vec<Quarantined>,
 }
 
+/// What a call can spare itself.
+#[derive(Clone, Copy, Default)]
+pub struct Timing {
+    /// A plan that was made since serves again.
+    pub began: Option<Instant>,
+    /// The snapshot waits for the command's first change, which the journal holds until it is taken.
+    pub may_put_off_snapshot: bool,
+}
+
 impl Recorder {
     pub fn new(tools: Arc<Toolbox>) -> Self {
         Self { tools, left_to_jobs: Mutex::default(), untold: Mutex::default() }
@@ -45,7 +56,17 @@ impl Recorder {
 
     pub fn around<T>(
         &self,
+        scope: Scope,
+        stop: &CancellationToken,
+        work: impl FnOnce() -> T,
+    ) -> Result<Covered<T>, Problem> {
+        self.around_call(scope, Timing::default(), &[], stop, work)
+    }
+
+    pub fn around_call<T>(
+        &self,
         mut scope: Scope,
+        timing: Timing,
         granted: &[Exit],
         stop: &CancellationToken,
         work: impl FnOnce() -> T,
@@ -73,8 +94,8 @@ impl Recorder {
         if is_outside {
             undo.journal.lose_sight();
         }
-        let before = sandbox.view(scope.clone())?;
-        let Some(ticket) = undo.before_call(&before, self.tools.has_jobs(), stop) else {
+        let before = sandbox.view_since(timing.began, scope.clone())?;
+        let Some(ticket) = self.snapshot(&before, &scope, timing, stop) else {
             return Ok(Covered { value: None, changes: Recorded::default(), quarantined: tell() });
         };
         paths.iter().for_each(|path| self.accept_path(path));
@@ -97,6 +118,7 @@ impl Recorder {
         watch.lap("snapshot_ms");
 
         let value = ready.map(|()| work());
+        undo.journal.stop_waiting();
         watch.lap("run_ms");
 
         let leaves_jobs = self.tools.has_jobs();
@@ -118,9 +140,42 @@ impl Recorder {
             self.leave_to_jobs(after, &scope, starts_job);
         }
         watch.lap("guard_ms");
-        let changes = undo.after_call(ticket, &after.unwrap_or(before), self.tools.has_jobs());
+        undo.journal.state().began_early = None;
+        let after = after.unwrap_or(before);
+        let changes =
+            lock(&ticket).take().map(|it| undo.after_call(it, &after, self.tools.has_jobs()));
+        let changes = changes.unwrap_or_default();
         watch.lap("undo_ms");
         Ok(Covered { value: Some(value?), changes, quarantined: tell() })
+    }
+
+    /// `None` if the user interrupts. The ticket of a snapshot that is put off comes once that is taken.
+    fn snapshot(
+        &self,
+        view: &View,
+        scope: &Scope,
+        timing: Timing,
+        stop: &CancellationToken,
+    ) -> Option<Arc<Mutex<Option<Ticket>>>> {
+        let undo = &self.tools.undo;
+        let has_jobs = self.tools.has_jobs();
+        let is_journaled =
+            view.workspace.capabilities.has_supervisor && journal::is_available(&view.workspace);
+        if !(timing.may_put_off_snapshot && is_journaled) || has_jobs {
+            return undo.before_call(view, has_jobs, stop).map(|it| Arc::new(Mutex::new(Some(it))));
+        }
+        let ticket = Arc::new(Mutex::new(None));
+        let place = ticket.clone();
+        let tools = self.tools.clone();
+        let earlier = view.clone();
+        let scope = scope.clone();
+        let stop = stop.clone();
+        undo.journal.put_off_snapshot(move || {
+            // By then the user may have made a mask, which undo must not copy.
+            let view = tools.sandbox.view_since(timing.began, scope).or_warn().unwrap_or(earlier);
+            *lock(&place) = tools.undo.before_first_change(&view, &stop);
+        });
+        Some(ticket)
     }
 
     /// For what the guard took out where nobody can be asked. The next call hands it on.

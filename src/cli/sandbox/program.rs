@@ -53,6 +53,7 @@ impl Tool for UsersProgram {
         Traits {
             is_users_own: true,
             takes_rules: true,
+            is_whole_turn: true,
             is_screened: false,
             changes: Changes::Announced,
             ..Traits::default()
@@ -85,6 +86,7 @@ impl Tool for UsersProgram {
         let invocation =
             lock(&self.invocation).take().ok_or_else(|| Problem::failed("it has run already"))?;
         let mut launch = Launch::new(self.scope.clone(), invocation, Role::Alone);
+        launch.planned_since = Some(context.began);
         if !self.is_attended {
             launch = launch.adjusting(|plan| plan.environment.set_unattended());
         }

@@ -17,7 +17,7 @@ use crate::policy::command::Line;
 use crate::problem::Problem;
 use crate::protocol::{Mode, Rehearsed};
 use crate::sandbox::policy_file::{Learner, Proof};
-use crate::sandbox::{Invocation, Role, Sandbox};
+use crate::sandbox::{Invocation, Sandbox};
 use crate::store::Store;
 use crate::sync::lock;
 use crate::tools::{Failure, Tool, named_paths};
@@ -60,6 +60,7 @@ pub async fn run(app: &App, args: Args) -> Result<u8, Problem> {
         false => (Store::open(data)?, Folder::passing(data)?),
     };
     let runner = Runner::passing(Sandbox::start(workspace.clone(), folder, store)?);
+    runner.tools.sandbox.put_off_watching();
 
     let words: Vec<String> =
         args.command.iter().map(|word| word.to_string_lossy().into_owned()).collect();
@@ -139,13 +140,15 @@ async fn as_turn(
     let tools = &runner.tools;
     tools.sandbox.open()?;
     quarantine::recover(runner, client).await?;
-    // It comes up while the snapshot is taken.
-    tools.sandbox.start_spare(program.scope.clone(), Role::Alone, None);
     tools.undo.waits.attend(client.conditions.stop.clone(), |text| print::notes([text]));
     tools.undo.announce_turn(turn);
     let called = call(runner, program, client).await;
     let workspace = client.conditions.workspace.clone();
     let finishing = runner.with_recorder(move |recorder| {
+        // A command that changed nothing has had no snapshot, and makes no turn.
+        if !recorder.tools.undo.has_begun() {
+            return Default::default();
+        }
         let (_, tally) = recorder.finish_turn(&workspace);
         recorder.tools.undo.collect();
         tally

@@ -92,7 +92,7 @@ impl Tool for Program {
         let (invocation, lines) =
             lock(&self.start).take().ok_or_else(|| Problem::failed("it has run already"))?;
         let starting = || self.launch(invocation, tools, context);
-        let covered = self.recorder.around(self.scope.clone(), &[], &context.stop, starting)?;
+        let covered = self.recorder.around(self.scope.clone(), &context.stop, starting)?;
         self.recorder.tell_later(covered.quarantined);
         let (mut process, view) = covered.value.ok_or(Failure::Interrupted)??;
         let pty = process.terminal.take();

@@ -56,7 +56,7 @@ impl Turns<'_> {
         let scope = self.scope.clone();
         let stop = self.client.conditions().stop;
         let begun = self.runner.with_recorder(move |recorder| {
-            recorder.tell_later(recorder.around(scope, &[], &stop, || ())?.quarantined);
+            recorder.tell_later(recorder.around(scope, &stop, || ())?.quarantined);
             recorder.tools.undo.jobs_ended();
             recorder.tools.sandbox.mend()
         });

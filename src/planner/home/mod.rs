@@ -148,8 +148,10 @@ impl Home {
     /// For when no command runs any more.
     pub fn end(&mut self, index: &mut Index, was_busy: bool) {
         if self.leads.verdicts.has_begun() {
-            index.refresh();
-            self.judge_leads(index, was_busy);
+            if was_busy {
+                index.refresh();
+                self.judge_leads(index, was_busy);
+            }
             self.leads.verdicts.end();
         }
     }

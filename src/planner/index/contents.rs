@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use foldhash::HashSet;
 
+use super::listing::{Content, Stamp};
 use super::search::Search;
 use crate::fs::files::{self, Handle};
 use crate::git::index as git_index;
@@ -19,24 +20,42 @@ pub struct Contents {
     home: PathBuf,
     /// For each git index that was read, its stamp then and the paths in it.
     tracked: HashMap<PathBuf, (files::Stamp, HashSet<Vec<u8>>)>,
+    consulted: BTreeSet<(PathBuf, files::Stamp)>,
     /// A command can put any path into git's index. That must not free a file that it could not read.
     pub once_masked: BTreeSet<PathBuf>,
 }
 
 impl Contents {
     pub fn new(home: &Path) -> Self {
-        Self { home: home.to_owned(), tracked: HashMap::new(), once_masked: BTreeSet::new() }
+        Self {
+            home: home.to_owned(),
+            tracked: HashMap::new(),
+            consulted: BTreeSet::new(),
+            once_masked: BTreeSet::new(),
+        }
     }
 
     /// `path` is free of links.
     pub fn is_credential(&mut self, path: &Path, search: Search) -> bool {
-        (search.masks_history(path, &self.home) && worktree::is_git_dir(path))
-            || search
-                .scrutiny(path, &self.home)
-                .is_some_and(|it| self.is_credential_under(path, it))
+        self.why_harmless(path, search).is_none()
     }
 
-    pub fn is_credential_under(&mut self, path: &Path, scrutiny: Scrutiny) -> bool {
+    /// `None` if it holds a credential.
+    pub(super) fn why_harmless(&mut self, path: &Path, search: Search) -> Option<Content> {
+        if search.masks_history(path, &self.home) && worktree::is_git_dir(path) {
+            return None;
+        }
+        match search.scrutiny(path, &self.home) {
+            Some(scrutiny) => self.why_harmless_under(path, scrutiny),
+            None => Some(Content::Irrelevant),
+        }
+    }
+
+    pub(super) fn why_harmless_under(
+        &mut self,
+        path: &Path,
+        scrutiny: Scrutiny,
+    ) -> Option<Content> {
         let name = path.file_name().unwrap_or_default().to_string_lossy();
         let is_candidate =
             match name.starts_with("config") && path.parent().is_some_and(worktree::is_git_dir) {
@@ -44,13 +63,22 @@ impl Contents {
                 true => !(git_config::has_config_name(path) || name.ends_with(".lock")),
                 false => credential_file::is_candidate(path, scrutiny),
             };
-        let is_masked = is_candidate
-            && (self.once_masked.contains(path) || !self.is_tracked(path))
-            && holds_credential(path, scrutiny);
-        if is_masked {
-            self.once_masked.insert(path.to_owned());
+        if !is_candidate {
+            return Some(Content::Irrelevant);
+        } else if !self.once_masked.contains(path) && self.is_tracked(path) {
+            return Some(Content::Tracked);
         }
-        is_masked
+        let stamp = Stamp::at(path);
+        if holds_credential(path, scrutiny) {
+            self.once_masked.insert(path.to_owned());
+            return None;
+        }
+        Some(stamp.map_or(Content::Unsettled, Content::Clean))
+    }
+
+    /// The git indexes that have been asked since the last time, as they were.
+    pub(super) fn take_consulted(&mut self) -> BTreeSet<(PathBuf, files::Stamp)> {
+        std::mem::take(&mut self.consulted)
     }
 
     fn is_tracked(&mut self, path: &Path) -> bool {
@@ -65,6 +93,7 @@ impl Contents {
                 let paths = git_index::entries(&bytes)?.into_iter().map(|entry| entry.path);
                 self.tracked.insert(index.clone(), (stamp, paths.collect()));
             }
+            self.consulted.insert((index.clone(), stamp));
             Some(
                 self.tracked[&index]
                     .1
@@ -77,6 +106,7 @@ impl Contents {
     /// A large repository's paths take megabytes, and are needed only during a walk.
     pub fn forget_tracked(&mut self) {
         self.tracked.retain(|_, (_, paths)| paths.len() < 5000);
+        self.consulted.clear();
     }
 }
 

@@ -1,15 +1,19 @@
 //! The masks, floors and repositories in the write roots and in all that is opened. One walk finds them and
 //! inotify keeps them current, so a call costs what changed and not the size of the project.
 //!
-//! Start at `Index::cover`, which adds a root, and `Index::examine`, which judges one entry.
+//! Start at `Index::cover`, which adds a root. `walk` goes through its folders, `examine` judges one entry,
+//! and `listing` keeps what spares the next walk most of that.
 //! `search` says how deep a root is searched, `place` what kind of folder an entry lies in, and
 //! `contents` reads the files whose names tell nothing.
 
 mod contents;
+mod examine;
+mod listing;
 mod place;
 mod search;
+mod walk;
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fs;
 use std::ops::Bound;
 use std::os::unix::fs::MetadataExt;
@@ -20,16 +24,15 @@ use nix::errno::Errno;
 use nix::sys::inotify::{AddWatchFlags as Watch, Inotify, WatchDescriptor};
 
 pub use contents::{Contents, holds_credential};
-use place::{Kind, Place, reaching};
+use listing::{Content, Listings};
+use place::{Place, reaching};
 pub use search::Search;
 
 use crate::diagnostics::OrLog;
-use crate::fs::files::{self, is_locked};
+use crate::fs::files::is_locked;
 use crate::fs::watcher::Watcher;
-use crate::policy::home_tables;
 use crate::policy::names::Names;
 use crate::policy::reason::Reason;
-use crate::workspace::worktree;
 
 /// What the index notes of a path, other than a mask.
 #[derive(Debug, Clone, PartialEq)]
@@ -54,8 +57,13 @@ pub struct FoundMask {
 #[error("{} has too many entries to search", .0.display())]
 pub struct TooLarge(PathBuf);
 
-/// The entries that are read in and below each folder of a cache, so that one tool cannot use up the search.
-const ENTRIES_PER_TOOL: usize = 100;
+#[derive(Clone, Copy, PartialEq)]
+enum Watching {
+    Yes,
+    /// Each refresh walks it again, with all below it.
+    No,
+    Gone,
+}
 
 pub struct Index {
     pub names: Arc<Names>,
@@ -63,8 +71,15 @@ pub struct Index {
     watched: HashMap<WatchDescriptor, PathBuf>,
     /// The last watch of each root, so that a refresh need not search them all.
     root_watches: HashMap<PathBuf, WatchDescriptor>,
-    /// Folders past the kernel's limit on watches, which each refresh reads again.
+    /// False while the process is expected to end so soon that watches would cost more than they save.
+    pub wants_watches: bool,
+    /// The tops of what has no watches, as past the kernel's limit on them. Each refresh walks these again.
     unwatched: BTreeSet<PathBuf>,
+    /// What the last walks from those found.
+    listings: HashMap<PathBuf, Listings>,
+    cache: Option<Cache>,
+    /// Whether the stamps of each device's folders can be trusted.
+    trusted_devices: HashMap<u64, bool>,
     roots: BTreeMap<PathBuf, Search>,
     /// The folders that could not be searched, each with the limit that it passed, so that it is
     /// not walked again for that one.
@@ -78,16 +93,30 @@ pub struct Index {
     pub generation: u64,
     /// Counts the events that may have brought a second name of a file into view.
     pub new_names: u64,
+    /// Counts the walks and the batches of events.
+    pub looks: u64,
+}
+
+/// Where the listings of large roots are kept between runs.
+pub struct Cache {
+    pub folder: PathBuf,
+    /// Differs whenever the same files could be judged differently.
+    pub rules: String,
+    pub is_writable: bool,
 }
 
 impl Index {
-    pub fn new(names: Arc<Names>, home: &Path) -> Self {
+    pub fn new(names: Arc<Names>, home: &Path, cache: Option<Cache>) -> Self {
         Self {
             names,
             inotify: Watcher::new(),
             watched: HashMap::new(),
             root_watches: HashMap::new(),
+            wants_watches: true,
             unwatched: BTreeSet::new(),
+            listings: HashMap::new(),
+            cache,
+            trusted_devices: HashMap::new(),
             roots: BTreeMap::new(),
             too_large: HashMap::new(),
             found: BTreeMap::new(),
@@ -96,6 +125,7 @@ impl Index {
             new_leads: BTreeSet::new(),
             generation: 0,
             new_names: 0,
+            looks: 0,
         }
     }
 
@@ -119,7 +149,7 @@ impl Index {
         }
         let before = self.roots.insert(root.to_owned(), search);
         self.new_names += 1;
-        let read = self.scan(root.to_owned(), limit.min(search.most_entries()));
+        let read = self.walk(root, limit.min(search.most_entries()));
         if read < limit {
             return Ok(Some(read));
         }
@@ -140,6 +170,7 @@ impl Index {
             }
         }
         self.unwatched.retain(|folder| is_reached(folder));
+        self.listings.retain(|folder, _| is_reached(folder));
         self.masks.retain(|path, _| path.parent().is_some_and(is_reached));
         self.found.retain(|path, _| path.parent().is_some_and(is_reached));
     }
@@ -179,7 +210,7 @@ impl Index {
             if !last.as_ref().is_some_and(|above| folder.starts_with(above))
                 || self.roots.contains_key(&folder)
             {
-                self.scan_again(folder.clone());
+                self.walk_again(&folder);
                 last = Some(folder);
             }
         }
@@ -209,6 +240,7 @@ impl Index {
                 }
             }
         }
+        self.looks += u64::from(!touched.is_empty());
         if overflowed {
             self.generation += 1;
             self.new_names += 1;
@@ -220,7 +252,7 @@ impl Index {
                 .cloned()
                 .collect::<Vec<_>>()
                 .into_iter()
-                .for_each(|root| self.scan_again(root));
+                .for_each(|root| self.walk_again(&root));
         }
         let mut last: Option<(PathBuf, Place)> = None;
         for (path, moved) in touched {
@@ -229,161 +261,64 @@ impl Index {
             let was_locked = self.found.get(&path) == Some(&Found::Locked);
             let rescan = moved || was_locked || (is_dir && is_locked(&path));
             if rescan {
-                forget(&mut self.found, &path);
-                forget(&mut self.masks, &path);
+                self.forget(&path);
             }
             let Some((metadata, folder)) = metadata.zip(path.parent()) else { continue };
             self.new_names += u64::from(moved && (is_dir || metadata.nlink() > 1));
             last.take_if(|(known, _)| known != folder);
             let (_, place) = last.get_or_insert_with(|| (folder.to_owned(), self.place(folder)));
             if place.kind.looks_at(&path, is_dir)
-                && self.examine(&path, metadata.file_type(), place)
+                && self.examine(&path, metadata.file_type(), place, Content::Unsettled).enters
                 && rescan
             {
-                self.scan_again(path);
+                self.walk_again(&path);
             }
         }
         self.contents.forget_tracked();
     }
 
-    fn scan_again(&mut self, top: PathBuf) {
-        let limit = reaching(&self.roots, &top).map(|(_, search)| search.most_entries()).max();
-        self.scan(top, limit.unwrap_or(0));
+    fn walk_again(&mut self, top: &Path) {
+        let limit = reaching(&self.roots, top).map(|(_, search)| search.most_entries()).max();
+        self.walk(top, limit.unwrap_or(0));
     }
 
-    /// Reads up to `limit` entries, the nearest first, and gives how many it has.
-    fn scan(&mut self, top: PathBuf, limit: usize) -> usize {
-        let mut pending = VecDeque::from([top]);
-        let mut read = 0;
-        let mut left_by_tool: HashMap<PathBuf, usize> = HashMap::new();
-        while let Some(folder) = pending.pop_front().filter(|_| read < limit) {
-            let mut place = self.place(&folder);
-            let mut left = limit - read;
-            let left = match place.tool_in_cache(&folder) {
-                Some(tool) => left_by_tool.entry(tool).or_insert(ENTRIES_PER_TOOL),
-                None => &mut left,
-            };
-            // The watch comes first, so that nothing slips in between it and the listing.
-            if *left == 0 || !self.watch(&folder) {
-                continue;
-            }
-            let Ok(entries) = files::list(&folder) else {
-                if place.roots.iter().any(|(_, search)| search.is_writable()) && is_locked(&folder)
-                {
-                    self.found.insert(folder, Found::Locked);
-                }
-                continue;
-            };
-            if self.found.get(&folder) == Some(&Found::Locked) {
-                self.found.remove(&folder);
-            }
-            let is_elsewhere = place
-                .roots
-                .first()
-                .is_some_and(|(_, search)| matches!(search, Search::Opened | Search::Granted));
-            if is_elsewhere && worktree::is_git_dir(&folder) {
-                // A `.git` that was found from its worktree stays that worktree's.
-                self.found.entry(folder).or_insert(Found::BareRepository);
-                place.kind = Kind::Git;
-            }
-            let entries =
-                entries.flatten().filter_map(|it| Some((it.path(), it.file_type().ok()?)));
-            let wanted = entries.filter(|(path, kind)| place.kind.looks_at(path, kind.is_dir()));
-            for (path, kind) in wanted.take(*left) {
-                read += 1;
-                *left -= 1;
-                if self.examine(&path, kind, &place) {
-                    pending.push_back(path);
-                }
-            }
-        }
-        read
-    }
-
-    /// False if the folder is gone.
-    fn watch(&mut self, folder: &Path) -> bool {
+    fn watch(&mut self, folder: &Path) -> Watching {
         let events = Watch::IN_CREATE
             | Watch::IN_DELETE
             | Watch::IN_MOVE
             | Watch::IN_CLOSE_WRITE
             | Watch::IN_ATTRIB;
         let flags = events | Watch::IN_MOVE_SELF | Watch::IN_ONLYDIR | Watch::IN_DONT_FOLLOW;
-        match self.inotify.as_ref().map(|inotify| inotify.add_watch(folder, flags)) {
+        let inotify = self.inotify.as_ref().filter(|_| self.wants_watches);
+        match inotify.map(|inotify| inotify.add_watch(folder, flags)) {
             Some(Ok(watch)) => {
                 if self.roots.contains_key(folder) {
                     self.root_watches.insert(folder.to_owned(), watch);
                 }
                 self.watched.insert(watch, folder.to_owned());
             }
-            Some(Err(Errno::ENOENT | Errno::ENOTDIR)) => return false,
+            Some(Err(Errno::ENOENT | Errno::ENOTDIR)) => return Watching::Gone,
             Some(Err(Errno::EACCES)) => {}
-            _ => drop(self.unwatched.insert(folder.to_owned())),
+            _ => {
+                self.unwatched.insert(folder.to_owned());
+                return Watching::No;
+            }
         }
-        true
+        Watching::Yes
+    }
+
+    fn forget(&mut self, path: &Path) {
+        forget_below(&mut self.found, path);
+        forget_below(&mut self.masks, path);
     }
 
     fn place(&self, folder: &Path) -> Place {
         Place::of(folder, &self.roots, self.found.get(folder) == Some(&Found::BareRepository))
     }
-
-    /// Records what `path` is, and says whether to look inside it.
-    fn examine(&mut self, path: &Path, kind: fs::FileType, place: &Place) -> bool {
-        let Some((name, (root, search))) = path.file_name().map(Path::new).zip(place.roots.first())
-        else {
-            return false;
-        };
-        let is_dir = kind.is_dir() || (kind.is_symlink() && path.is_dir());
-        let by_name = place.roots.iter().find_map(|(root, _)| {
-            Some(FoundMask { reason: self.names.mask(root, path, is_dir)?, root: root.clone() })
-        });
-        let has_masks_name = by_name.is_some();
-        let mask = by_name.or_else(|| {
-            let is_masked = (kind.is_file()
-                || (kind.is_dir() && name.to_string_lossy().ends_with(".git")))
-                && place.kind != Kind::Output
-                && match place.own_scrutiny(path) {
-                    Some(scrutiny) => self.contents.is_credential_under(path, scrutiny),
-                    None => self.contents.is_credential(path, *search),
-                }
-                && !self.names.is_unmasked(root, path, false);
-            is_masked.then(|| FoundMask { root: root.clone(), reason: Reason::Content })
-        });
-        let is_masked = mask.is_some();
-        match mask {
-            Some(mask) => {
-                self.generation += 1;
-                self.masks.insert(path.to_owned(), mask);
-            }
-            None => drop(self.masks.remove(path)),
-        }
-        if place.kind.is_foreign() {
-            return kind.is_dir();
-        }
-        let is_repository = name == Path::new(".git");
-        let floor = || {
-            self.names
-                .floor(name, is_dir)
-                .filter(|_| search.is_writable() || *search == Search::Top)
-        };
-        let found = if is_repository { Some(Found::Repository) } else { floor().map(Found::Floor) };
-        self.found.extend(found.filter(|_| !has_masks_name).map(|found| (path.to_owned(), found)));
-        if search.is_writable()
-            && place.kind != Kind::Output
-            && (kind.is_symlink() || home_tables::names_paths(name) || name == "site-packages")
-        {
-            self.new_leads.insert(path.to_owned());
-        }
-        let is_skipped = self.names.is_vendored(name)
-            && search.skips_vendored(path)
-            && !place::is_vendored_environment(path, *search);
-        kind.is_dir()
-            && !(is_masked || is_skipped)
-            && place.roots.iter().any(|(root, search)| search.reaches(root, path))
-    }
 }
 
 /// Drops what is known at and below `path`.
-fn forget<T>(known: &mut BTreeMap<PathBuf, T>, path: &Path) {
+fn forget_below<T>(known: &mut BTreeMap<PathBuf, T>, path: &Path) {
     let from =
         known.range::<Path, _>((Bound::Included(path), Bound::Unbounded)).map(|(below, _)| below);
     for below in from.take_while(|below| below.starts_with(path)).cloned().collect::<Vec<_>>() {

@@ -13,7 +13,7 @@ use crate::problem::Problem;
 use crate::protocol::Mode;
 use crate::sandbox::egress::ports::Ports;
 use crate::sandbox::journal::mediator::Opening;
-use crate::sandbox::launch::{CuedShell, Invocation, Launch, Role, null_streams};
+use crate::sandbox::launch::{Invocation, Launch, Role, null_streams};
 use crate::sandbox::process::Process;
 use crate::workspace::Workspace;
 use crate::workspace::capabilities::Capabilities;
@@ -119,10 +119,10 @@ pub trait Backend: Send {
         Ok(None)
     }
 
-    /// Starts the sandbox that such a command would get, ahead of need.
-    fn start_spare(&mut self, _: &mut Planner, _: &Scope, _: &Role, _: Option<CuedShell>) {}
+    /// Starts the sandboxes that the next calls are likely to need. A call with no exit has this scope.
+    fn start_spares(&mut self, _: &mut Planner, _plain: &Scope) {}
 
-    fn drop_spare(&mut self) {}
+    fn drop_spares(&mut self) {}
 
     /// Whether a command runs whose mounts can fall away, so that `mend` is due every few milliseconds.
     fn has_mounts_to_mend(&self) -> bool {

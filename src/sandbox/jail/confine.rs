@@ -23,9 +23,10 @@ const SOCKETS_ABI: i32 = 9;
 const TCP_ABI: i32 = 4;
 
 /// Starts the command from a thread that has confined itself, so that the rest of `init` stays free.
+/// `command` is called once that thread is ready, and may wait.
 pub fn spawn(
-    mut command: Command,
-    streams: &[OwnedFd],
+    command: impl FnOnce() -> Result<Command, Failure>,
+    outputs: Vec<OwnedFd>,
     confinement: &Confinement,
     supervisor: &Arc<Supervisor>,
 ) -> Result<io::Result<Child>, Failure> {
@@ -37,12 +38,13 @@ pub fn spawn(
     let proxy_port = supervisor.proxy_port();
     let watches_install = is_supervised && supervisor.watches_install();
     let (hand_over, handed) = mpsc::channel();
+    let (give_command, given) = mpsc::channel::<Command>();
     let confined = move || -> Result<_, Failure> {
         let abi = sys::landlock_abi().min(SOCKETS_ABI);
         // The terminal must stay responsive under a heavy build.
         let _ = sys::set_niceness(confinement.niceness);
         sys::drop_capabilities().step("drop capabilities")?;
-        restrict_files(confinement, streams, abi, is_supervised, proxy_port)?;
+        restrict_files(confinement, outputs, abi, is_supervised, proxy_port)?;
         if is_unshared {
             let unwatched =
                 [(libc::AF_UNIX, SOCKETS_ABI), (libc::AF_INET, TCP_ABI), (libc::AF_INET6, TCP_ABI)];
@@ -91,12 +93,17 @@ pub fn spawn(
         }
         // The command's own `execve` may be held, so the supervisor must not wait for it.
         let _ = hand_over.send(listener);
-        Ok(command.spawn())
+        Ok(given.recv().step("wait for the command")?.spawn())
     };
     let child = thread::scope(|scope| {
         let thread = thread::Builder::new().spawn_scoped(scope, confined).step("start a thread")?;
-        if let Ok(Some(listener)) = handed.recv() {
-            receiver::start(supervisor.clone(), listener).step("start the supervisor")?;
+        // An early return drops it, which ends the thread's wait.
+        let give_command = give_command;
+        if let Ok(listener) = handed.recv() {
+            if let Some(listener) = listener {
+                receiver::start(supervisor.clone(), listener).step("start the supervisor")?;
+            }
+            let _ = give_command.send(command()?);
         }
         thread.join().map_err(|_| "it panicked").step("confine the command")?
     })?;
@@ -118,7 +125,7 @@ pub fn can_listen() -> bool {
 
 fn restrict_files(
     confinement: &Confinement,
-    streams: &[OwnedFd],
+    outputs: Vec<OwnedFd>,
     version: i32,
     is_supervised: bool,
     proxy_port: Option<u16>,
@@ -195,8 +202,8 @@ fn restrict_files(
             allow(path, connect)?;
         }
         // Scripts reopen their output as /dev/stdout. A pipe needs no rule, and takes none.
-        for stream in streams.iter().filter(|stream| super::streams::is_writable(stream)) {
-            let _ = (&mut ruleset).add_rule(PathBeneath::new(stream.as_fd(), write_files));
+        for output in &outputs {
+            let _ = (&mut ruleset).add_rule(PathBeneath::new(output.as_fd(), write_files));
         }
         Ok(ruleset.restrict_self()?.ruleset)
     };

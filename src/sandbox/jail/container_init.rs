@@ -7,7 +7,6 @@ use std::time::Duration;
 
 use nix::sys::socket::{self, AddressFamily, SockFlag, SockType, UnixAddr};
 
-use super::sys;
 use super::wire::Channel;
 
 /// Then come its socket, and the words that run Backstay's binary in the container.
@@ -38,13 +37,9 @@ fn keep(path: &str, program: &str, arguments: &[&str]) -> std::io::Result<()> {
         }
     })?;
     while let Some(((), channels)) = orders.receive()? {
-        for channel in &channels {
+        for channel in channels {
             let mut command = Command::new(program);
-            command
-                .args(arguments)
-                .args([super::ARGUMENT.to_owned(), channel.as_raw_fd().to_string()])
-                .env_clear();
-            sys::inherit(&mut command, [channel.as_raw_fd(); 2]);
+            command.args(arguments).arg(super::ARGUMENT).env_clear().stdin(channel);
             // Backstay hears of a failure when the channel closes. The thread above reaps it.
             drop(command.spawn());
         }

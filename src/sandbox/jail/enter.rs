@@ -1,9 +1,7 @@
 //! The steps that need the holder's rights: its own mounts, a call's tree, and repairs to a running one.
 
 use std::os::fd::OwnedFd;
-use std::os::unix::process::CommandExt;
-use std::path::Path;
-use std::process::Command;
+use std::path::{Path, PathBuf};
 
 use nix::mount::{MntFlags, MsFlags, mount, umount2};
 use nix::sched::{CloneFlags, setns, unshare};
@@ -63,11 +61,11 @@ fn refresh_overlay(at: &std::ffi::OsStr) -> std::io::Result<()> {
     Ok(mount(None::<&str>, at, None::<&str>, flags, None::<&str>)?)
 }
 
-/// Builds the call's tree and becomes bubblewrap. Only a failure returns.
-pub fn call(namespaces: &[OwnedFd], entry: &EntryOrder) -> Result<(), Failure> {
+/// Builds the call's tree, and gives its place.
+pub fn call(namespaces: Vec<OwnedFd>, entry: &EntryOrder) -> Result<PathBuf, Failure> {
     // No limit on processes binds root, so there the watchdog must outrun a fork loop.
     let _ = sys::set_niceness(if nix::unistd::geteuid().is_root() { -20 } else { sys::niceness() });
-    join(namespaces)?;
+    join(&namespaces)?;
     entry
         .refreshed
         .as_deref()
@@ -95,9 +93,7 @@ pub fn call(namespaces: &[OwnedFd], entry: &EntryOrder) -> Result<(), Failure> {
         }
     }
     builder.seal()?;
-    let (bwrap, arguments) =
-        entry.bwrap.split_first().ok_or("no program").step("start bubblewrap")?;
-    Err(Command::new(bwrap).args(arguments).exec()).step("start bubblewrap")
+    Ok(Path::new(&entry.work).join(tree::ROOT))
 }
 
 /// Mounts masks and floors again in a running sandbox, after the host replaced their files.

@@ -1,6 +1,7 @@
 //! The re-executed side of the sandbox. Only these processes enter namespaces or restrict themselves.
 //!
-//! A call runs as: `enter` (joins the holder and mounts the tree) → bubblewrap → `init` → the command.
+//! A call runs as: `enter` (joins the holder and mounts the tree) → `isolate` (makes the call's own
+//! namespaces) → `init` → the command.
 //!
 //! Start at `carry_out`, which takes one `Order` of `wire`. `init` has `confine` start the command,
 //! and then the `supervisor` answers the system calls that seccomp holds. These processes have no
@@ -10,6 +11,7 @@ mod caller;
 mod confine;
 pub mod container_init;
 mod descriptor;
+mod ending;
 mod enter;
 mod forward;
 pub mod helper;
@@ -17,6 +19,7 @@ mod host_network;
 mod init;
 mod install_watch;
 mod interrupt;
+mod isolate;
 mod kept_worktrees;
 pub mod listeners;
 mod mask_opens;
@@ -33,8 +36,7 @@ mod streams;
 mod supervisor;
 pub(super) mod sys;
 mod target;
-pub mod tree;
-mod waiting;
+mod tree;
 mod watchdog;
 pub mod wire;
 
@@ -42,16 +44,18 @@ use std::fs::File;
 use std::os::fd::{AsFd, OwnedFd};
 use std::process::ExitCode;
 
+use nix::sys::socket::{SockType, getsockopt, sockopt};
+
 pub use confine::can_listen;
-pub use sys::{detach, inherit, landlock_abi, niceness, trim_memory};
+pub use sys::{detach, landlock_abi, niceness, trim_memory};
 use wire::{Channel, Failure, Order, Report, Step};
 
-/// The first argument of a launcher; the second is its channel's descriptor.
+/// A launcher's one argument. Its standard input is its channel.
 pub const ARGUMENT: &str = "__launch";
 
 /// Carries out the next order on the channel.
-pub fn main(descriptor: &str) -> ExitCode {
-    let Some(channel) = descriptor.parse().ok().and_then(sys::adopt).map(Channel::from) else {
+pub fn main() -> ExitCode {
+    let Some(channel) = take_channel() else {
         eprintln!("error: {ARGUMENT} is for Backstay's own use");
         return ExitCode::from(2);
     };
@@ -64,6 +68,14 @@ pub fn main(descriptor: &str) -> ExitCode {
     }
 }
 
+fn take_channel() -> Option<Channel> {
+    let input = std::io::stdin();
+    getsockopt(&input, sockopt::SockType).ok().filter(|kind| *kind == SockType::SeqPacket)?;
+    let channel = input.as_fd().try_clone_to_owned().ok()?;
+    nix::unistd::dup2_stdin(File::open("/dev/null").ok()?).ok()?;
+    Some(channel.into())
+}
+
 fn carry_out(channel: &Channel) -> Result<(), Failure> {
     let Some((order, descriptors)) = channel.receive().step("read the order")? else {
         return Ok(());
@@ -71,16 +83,19 @@ fn carry_out(channel: &Channel) -> Result<(), Failure> {
     match order {
         Order::Hold => hold(channel),
         Order::Prepare(volumes) => enter::prepare(channel, &descriptors, &volumes),
-        Order::Enter(entry) => enter::call(&descriptors, &entry),
+        Order::Enter(entry) => {
+            let tree = enter::call(descriptors, &entry)?;
+            isolate::become_first_process(&tree, &entry.machine_settings)?;
+            carry_out(channel)
+        }
         Order::Protect { work, mounts, refreshed } => {
             enter::protect(channel, &descriptors, &work, &mounts, refreshed.as_deref())
         }
         Order::PortRelay => enter::join(&descriptors).and_then(|()| port_relay::serve(channel)),
-        Order::Wait => waiting::for_program(channel),
-        Order::Run(program) => init::run(channel, descriptors, &program, || Ok(())),
-        Order::StandBy(program) => waiting::for_cue(channel, descriptors, &program),
+        Order::Run(program) => init::run(channel, descriptors, *program),
+        Order::StandBy(confinement) => init::stand_by(channel, &confinement),
         Order::Interrupt | Order::BecomeJob => Err("no program runs").step("pass on the order"),
-        Order::Cue(_) => Err("no program stands by").step("give the cue"),
+        Order::Cue(_) => Err("no sandbox stands by").step("give the cue"),
     }
 }
 

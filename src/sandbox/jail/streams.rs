@@ -1,4 +1,4 @@
-//! Checks a command's standard streams. Each was opened on the host's mounts, so the sandbox's
+//! A command's standard streams, and its terminal. Each stream was opened on the host's mounts, so the sandbox's
 //! read-only ones do not cover its file.
 
 use std::fs::File;
@@ -7,16 +7,66 @@ use std::os::fd::OwnedFd;
 use std::os::unix::fs::FileExt;
 use std::thread;
 
-use nix::fcntl::{FcntlArg, OFlag, fcntl};
+use nix::fcntl::{FcntlArg, FdFlag, OFlag, fcntl};
+use nix::pty::{OpenptyResult, Winsize, openpty};
 use nix::sys::stat::fstat;
 
 use super::sys;
+use super::wire::{Failure, Step, TerminalOrder};
 
 /// From this version on, Landlock keeps a command from truncating a file.
 const TRUNCATE_ABI: i32 = 3;
 
+pub struct Streams {
+    pub ends: [OwnedFd; 3],
+    /// Backstay gets the master.
+    pub terminal: Option<OpenptyResult>,
+}
+
+impl Streams {
+    pub fn take(
+        mut given: Vec<OwnedFd>,
+        terminal: Option<TerminalOrder>,
+        is_confined: bool,
+    ) -> Result<Self, Failure> {
+        if is_confined {
+            given =
+                given.into_iter().map(shield).collect::<Result<_, _>>().step("take the streams")?;
+        }
+        let mut ends = <[OwnedFd; 3]>::try_from(given)
+            .map_err(|_| "they are not three")
+            .step("take the streams")?;
+        let terminal = terminal.map(|order| open_terminal(order, &mut ends));
+        Ok(Self { terminal: terminal.transpose().step("make a terminal")?, ends })
+    }
+
+    /// Copies of those that can be written.
+    pub fn outputs(&self) -> io::Result<Vec<OwnedFd>> {
+        self.ends.iter().filter(|end| is_writable(end)).map(OwnedFd::try_clone).collect()
+    }
+
+    /// For when the command has its own copies.
+    pub fn into_master_and_errors(self) -> (Option<OwnedFd>, File) {
+        let [_, _, errors] = self.ends;
+        (self.terminal.map(|terminal| terminal.master), errors.into())
+    }
+}
+
+/// It is made in here so that the command finds it in `/dev/pts`.
+fn open_terminal(order: TerminalOrder, ends: &mut [OwnedFd; 3]) -> io::Result<OpenptyResult> {
+    let size = Winsize { ws_row: order.rows, ws_col: order.columns, ws_xpixel: 0, ws_ypixel: 0 };
+    let terminal = openpty(&size, None)?;
+    for side in [&terminal.master, &terminal.slave] {
+        fcntl(side, FcntlArg::F_SETFD(FdFlag::FD_CLOEXEC))?;
+    }
+    for (end, _) in ends.iter_mut().zip(order.replaces).filter(|(_, is_replaced)| *is_replaced) {
+        *end = terminal.slave.try_clone()?;
+    }
+    Ok(terminal)
+}
+
 /// What a contained command gets in a stream's place.
-pub fn shield(stream: OwnedFd) -> io::Result<OwnedFd> {
+fn shield(stream: OwnedFd) -> io::Result<OwnedFd> {
     let found = fstat(&stream)?;
     match found.st_mode & libc::S_IFMT {
         // Root could change the mode of the host's /dev/null, but not through our view of it.
@@ -30,7 +80,7 @@ pub fn shield(stream: OwnedFd) -> io::Result<OwnedFd> {
     }
 }
 
-pub fn is_writable(stream: &OwnedFd) -> bool {
+fn is_writable(stream: &OwnedFd) -> bool {
     fcntl(stream, FcntlArg::F_GETFL).is_ok_and(|flags| {
         OFlag::from_bits_retain(flags).intersects(OFlag::O_WRONLY | OFlag::O_RDWR)
     })

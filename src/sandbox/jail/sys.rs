@@ -10,9 +10,9 @@ use std::ptr;
 use nix::Result;
 use nix::errno::Errno;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
-use nix::unistd::{Pid, setpgid};
+use nix::unistd::{ForkResult, Pid, setpgid};
 
-/// Takes over a descriptor that was inherited or just received, and that nothing else owns.
+/// Takes over a descriptor that was just received, and that nothing else owns.
 pub fn adopt(descriptor: RawFd) -> Option<OwnedFd> {
     // SAFETY: F_GETFD only asks whether the descriptor is open, and callers name one that has no owner.
     unsafe {
@@ -26,17 +26,13 @@ fn new_descriptor(result: c_long) -> Result<OwnedFd> {
     Errno::result(result).map(|descriptor| unsafe { OwnedFd::from_raw_fd(descriptor as RawFd) })
 }
 
-/// Lets the child inherit these descriptors, and no other child that starts meanwhile.
-pub fn inherit(command: &mut Command, descriptors: [RawFd; 2]) {
-    // SAFETY: between fork and exec the closure only calls fcntl, which is async-signal-safe.
-    unsafe {
-        command.pre_exec(move || {
-            for descriptor in descriptors {
-                Errno::result(libc::fcntl(descriptor, libc::F_SETFD, 0))?;
-            }
-            Ok(())
-        });
-    }
+/// Gives the child's id to the parent, and `None` to the child. The process must have one thread.
+pub fn fork() -> Result<Option<Pid>> {
+    // SAFETY: with one thread, no lock is held that the child would inherit.
+    Ok(match unsafe { nix::unistd::fork() }? {
+        ForkResult::Parent { child } => Some(child),
+        ForkResult::Child => None,
+    })
 }
 
 /// Gives the child a session of its own, with no terminal, and applies its limits.
@@ -101,6 +97,15 @@ pub fn close_others_on_exec() -> Result<()> {
     .map(drop)
 }
 
+/// Closes all but the standard streams, and ends the process with the status that `last` then gives.
+pub fn close_all_and_exit(last: impl FnOnce() -> i32) -> ! {
+    // SAFETY: this never returns, so no owner of a descriptor runs again, and `last` borrows none.
+    unsafe {
+        libc::syscall(libc::SYS_close_range, 3, u32::MAX, 0);
+        libc::_exit(last())
+    }
+}
+
 pub fn niceness() -> i32 {
     // SAFETY: the call takes only numbers, and cannot fail for the caller itself.
     unsafe { libc::getpriority(libc::PRIO_PROCESS, 0) }
@@ -122,18 +127,25 @@ pub fn landlock_abi() -> i32 {
     }
 }
 
-/// Drops every capability of the calling thread, for good.
-pub fn drop_capabilities() -> Result<()> {
+/// Leaves the calling thread only these capabilities, by their numbers, which are below 32.
+pub fn keep_capabilities(kept: &[u32]) -> Result<()> {
     const VERSION_3: u32 = 0x2008_0522;
     let header = [VERSION_3, 0];
-    let none = [0u32; 6];
-    // SAFETY: prctl takes numbers; capset reads a header and two empty sets, which are laid out as it expects.
-    unsafe {
-        for capability in 0..64 {
-            libc::prctl(libc::PR_CAPBSET_DROP, capability, 0, 0, 0);
-        }
-        Errno::result(libc::syscall(libc::SYS_capset, header.as_ptr(), none.as_ptr())).map(drop)
+    let set = kept.iter().fold(0, |set, number| set | 1 << number);
+    let sets: [u32; 6] = [set, set, 0, 0, 0, 0];
+    // SAFETY: capset reads a header, and the low and high halves of the effective, permitted and
+    // inheritable sets, which are laid out as it expects.
+    Errno::result(unsafe { libc::syscall(libc::SYS_capset, header.as_ptr(), sets.as_ptr()) })
+        .map(drop)
+}
+
+/// Drops every capability of the calling thread, for good.
+pub fn drop_capabilities() -> Result<()> {
+    for capability in 0..64 {
+        // SAFETY: the call takes only numbers.
+        unsafe { libc::prctl(libc::PR_CAPBSET_DROP, capability, 0, 0, 0) };
     }
+    keep_capabilities(&[])
 }
 
 /// A detached copy of the mounts at and below `source`.

@@ -26,6 +26,7 @@ pub enum Order {
     Hold,
     /// This and the next two come with the holder's user, network and mount namespaces.
     Prepare(Vec<Volume>),
+    /// The sandbox's first process takes the next order.
     Enter(EntryOrder),
     /// Also comes with the mount namespace of the running sandbox.
     Protect {
@@ -35,14 +36,13 @@ pub enum Order {
     },
     /// Comes with the holder's namespaces too.
     PortRelay,
-    /// The next order is `Run`, and it fails as stale if a mount has moved or fallen away meanwhile.
-    Wait,
     /// Comes with the command's three standard streams.
     Run(Box<Program>),
-    /// Like `Run`, without the input. The program starts at once, and the report waits for `Cue`.
-    StandBy(Box<Program>),
-    /// The whole input of a program that stands by. It fails as stale as `Wait` does.
-    Cue(String),
+    /// The first half of `Run`: all is confined and watched, and then waits for `Cue`.
+    StandBy(Box<Confinement>),
+    /// The second half, which comes with the streams. It fails as stale if a mount has moved or fallen
+    /// away meanwhile.
+    Cue(Exec),
     /// Sends SIGINT to the running command. `init` reports once all of it has ended, or at a hang-up.
     Interrupt,
     /// The running command goes on as a job, so its journal must hold every call.
@@ -69,7 +69,7 @@ pub enum Volume {
     },
 }
 
-/// The tree that a launcher mounts, and the bubblewrap that it then runs.
+/// The tree that a launcher mounts.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct EntryOrder {
     /// An empty folder to build the tree on.
@@ -80,7 +80,8 @@ pub struct EntryOrder {
     pub refreshed: Option<OsString>,
     pub pins: Vec<OsString>,
     pub mounts: Vec<Mount>,
-    pub bwrap: Vec<OsString>,
+    /// The parts of the sandbox's own `/proc` that become read-only.
+    pub machine_settings: Vec<OsString>,
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -137,12 +138,18 @@ pub enum Target {
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Program {
-    pub arguments: Vec<OsString>,
-    pub environment: Vec<(OsString, OsString)>,
-    pub folder: OsString,
+    pub exec: Exec,
     /// `None` runs it with the user's full rights.
     pub confinement: Option<Confinement>,
     pub guest: Option<Guest>,
+}
+
+/// What a program starts with.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Exec {
+    pub arguments: Vec<OsString>,
+    pub environment: Vec<(OsString, OsString)>,
+    pub folder: OsString,
     pub terminal: Option<TerminalOrder>,
 }
 
@@ -422,6 +429,12 @@ impl Channel {
 impl From<OwnedFd> for Channel {
     fn from(descriptor: OwnedFd) -> Self {
         Self(descriptor)
+    }
+}
+
+impl From<Channel> for OwnedFd {
+    fn from(channel: Channel) -> Self {
+        channel.0
     }
 }
 

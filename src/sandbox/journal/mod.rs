@@ -51,6 +51,7 @@ pub struct JournalReader {
     /// One decision covers the rest of the command.
     decided: Vec<(Exit, Decision)>,
     asking: Option<Asking>,
+    has_heard: bool,
     waited: Duration,
     archives_and_envs: Vec<PathBuf>,
 }
@@ -141,6 +142,7 @@ impl JournalReader {
             followers: None,
             decided: Vec::new(),
             asking: None,
+            has_heard: false,
             waited: Duration::ZERO,
             archives_and_envs: Vec::new(),
         }
@@ -161,7 +163,7 @@ impl JournalReader {
         self.stream.as_ref().map(AsFd::as_fd)
     }
 
-    /// The time that decisions have taken, which is not the command's.
+    /// The time that decisions and the snapshot have taken, which is not the command's.
     pub fn waited(&self) -> Duration {
         self.waited + self.asking.as_ref().map_or(Duration::ZERO, |asking| asking.since.elapsed())
     }
@@ -188,7 +190,10 @@ impl JournalReader {
         received.extend(&buffer[..count]);
         let mut rest = received.as_slice();
         while let Some(touch) = FsEvent::decode(&mut rest) {
+            // The first may have to wait for the snapshot.
+            let since = (!std::mem::replace(&mut self.has_heard, true)).then(Instant::now);
             self.take(touch);
+            self.waited += since.map_or(Duration::ZERO, |since| since.elapsed());
         }
         self.received = rest.to_vec();
         true

@@ -1,10 +1,9 @@
 //! Starts a launcher, and hears whether it came up.
 
-use std::ffi::OsString;
 use std::fs::File;
 use std::io::ErrorKind::{BrokenPipe, ConnectionReset};
 use std::io::{self, Read};
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
 
@@ -13,7 +12,6 @@ use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
 
 use crate::diagnostics::OrLog;
-use crate::fs::files;
 use crate::sandbox::jail;
 use crate::sandbox::jail::wire::{Channel, Failure, FailureKind, Order, Report, Step};
 
@@ -24,63 +22,47 @@ const PATIENCE_MS: u32 = 120_000;
 /// its end. No command has run by then.
 const MOUNT_WENT_AWAY: &str = "bwrap: Can't bind mount";
 
-/// A launcher that has yet to start.
-pub struct PendingLauncher {
-    ours: Channel,
-    theirs: Channel,
-    /// This very program, even if its file has been replaced or lies where a sandbox cannot see.
-    binary: File,
-}
+/// This very program, even if its file has been replaced or lies where a sandbox cannot see.
+const BINARY: &str = "/proc/self/exe";
 
 /// A process that runs `jail::main`, and the channel to it.
 pub struct Launcher {
     pub channel: Channel,
-    /// The command line by which it starts again, to take the next order.
-    pub words: Vec<OsString>,
     /// `None` once it has been waited for, and in a container, whose first process is its parent.
     child: Option<Child>,
 }
 
-impl PendingLauncher {
-    pub fn new() -> Result<Self, Failure> {
+impl Launcher {
+    /// A launcher on the host, which waits for its first order. Only the worker thread may call
+    /// this: the kernel ends a sandbox when the thread that started it ends.
+    pub fn start() -> Result<Self, Failure> {
+        Self::spawn(Command::new(BINARY).stdout(Stdio::null()))
+    }
+
+    /// Like `start`, as the last argument of another program. That one finds our binary as its output,
+    /// which it must leave alone.
+    pub fn start_within(wrapper: &mut Command) -> Result<Self, Failure> {
+        let binary = File::open(BINARY).step("open Backstay's binary")?;
+        Self::spawn(wrapper.arg("/proc/self/fd/1").stdout(binary))
+    }
+
+    /// Nothing of ours runs in the child, so the standard library need not fork this large process.
+    fn spawn(command: &mut Command) -> Result<Self, Failure> {
         let (ours, theirs) = Channel::pair().step("make a channel")?;
-        Ok(Self {
-            ours,
-            theirs,
-            binary: File::open("/proc/self/exe").step("open Backstay's binary")?,
-        })
-    }
-
-    fn words(&self) -> Vec<OsString> {
-        let channel = self.theirs.as_fd().as_raw_fd().to_string();
-        vec![files::proc_path(self.binary.as_fd()).into(), jail::ARGUMENT.into(), channel.into()]
-    }
-
-    /// Runs `wrapper`, if any, in front of the launcher. Only the worker thread may call this: the
-    /// kernel ends a sandbox when the thread that started it ends.
-    pub fn spawn(self, wrapper: &[OsString]) -> Result<Launcher, Failure> {
-        let words = [wrapper, &self.words()].concat();
-        let mut command = Command::new(&words[0]);
         // Its own process group keeps the terminal's signals away.
-        command.args(&words[1..]).env_clear().current_dir("/").process_group(0);
-        command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::piped());
-        jail::inherit(&mut command, [self.theirs.as_fd().as_raw_fd(), self.binary.as_raw_fd()]);
-        let child = command.spawn().step(format!("start {}", words[0].display()))?;
-        Ok(Launcher { words: self.words(), channel: self.ours, child: Some(child) })
+        command.arg(jail::ARGUMENT).env_clear().current_dir("/").process_group(0);
+        let child = command.stdin(OwnedFd::from(theirs)).stderr(Stdio::piped()).spawn();
+        // Our copy of its end must go, or we would never see that close.
+        command.stdin(Stdio::null());
+        let child = child.step(format!("start {}", command.get_program().display()))?;
+        Ok(Self { channel: ours, child: Some(child) })
     }
 
     /// Has a container's first process start it.
-    pub fn spawn_by(self, container_init: &Channel) -> Result<Launcher, Failure> {
-        container_init.send(&(), &[self.theirs.as_fd()]).step("reach the container")?;
-        Ok(Launcher { words: Vec::new(), channel: self.ours, child: None })
-    }
-}
-
-impl Launcher {
-    /// A launcher on the host, which waits for its first order. Only the worker thread may call
-    /// this.
-    pub fn start() -> Result<Self, Failure> {
-        PendingLauncher::new()?.spawn(&[])
+    pub fn start_by(container_init: &Channel) -> Result<Self, Failure> {
+        let (ours, theirs) = Channel::pair().step("make a channel")?;
+        container_init.send(&(), &[theirs.as_fd()]).step("reach the container")?;
+        Ok(Self { channel: ours, child: None })
     }
 
     /// A launcher that has already failed takes no order, and `hear` then says why.

@@ -19,7 +19,7 @@ use tokio_util::sync::CancellationToken;
 use finished::{Cut, Finished};
 use launcher::Launcher;
 use pty::Pty;
-pub use start::{memory_limit_mb, piped, program};
+pub use start::{exec, memory_limit_mb, piped, program};
 use stopping::Stopping;
 
 use super::egress::traffic::Observer;
@@ -54,7 +54,7 @@ struct Served {
 
 pub struct Process {
     launcher: Launcher,
-    /// It is the caller's pipe, unless a spare's shell has started with one of its own.
+    /// The caller's pipe, kept from one wait to the next.
     own_output: Option<PipeReader>,
     /// Our end of the terminal that its invocation asked for.
     pub terminal: Option<Pty>,

@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, PipeReader, Seek, Write};
-use std::os::fd::{AsFd, BorrowedFd};
+use std::os::fd::AsFd;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
@@ -18,22 +18,24 @@ use crate::fs::ctime::coarse_now;
 use crate::fs::files;
 use crate::net::{self, Gateway};
 use crate::policy::environment::Variables;
-use crate::sandbox::jail::wire::{Failure, Guest, Order, Program, Report, Step};
+use crate::sandbox::jail::wire::{Exec, Failure, Guest, Order, Program, Report, Step};
 use crate::sandbox::journal::JournalReader;
 use crate::sandbox::launch::Invocation;
 use crate::secrets::scrub::Paced;
 use crate::workspace::Workspace;
 
-/// What a launcher is to run, with no confinement yet.
-pub fn program(invocation: &Invocation, environment: &Variables) -> Program {
-    Program {
+pub fn exec(invocation: &Invocation, environment: &Variables) -> Exec {
+    Exec {
         arguments: invocation.arguments.clone(),
         environment: environment.0.clone().into_iter().collect(),
         folder: invocation.folder.clone().into(),
-        confinement: None,
-        guest: None,
         terminal: invocation.terminal,
     }
+}
+
+/// What a launcher is to run, with no confinement yet.
+pub fn program(invocation: &Invocation, environment: &Variables) -> Program {
+    Program { exec: exec(invocation, environment), confinement: None, guest: None }
 }
 
 impl Process {
@@ -60,31 +62,29 @@ impl Process {
         network: Option<net::Setup>,
     ) -> Result<Self, Failure> {
         let is_confined = program.confinement.is_some();
-        let streams = invocation.streams.each_ref().map(AsFd::as_fd);
-        Self::by_order(launcher, Order::Run(Box::new(program)), &streams, is_confined, network)
+        Self::by_order(launcher, Order::Run(Box::new(program)), invocation, is_confined, network)
     }
 
-    /// Lets a program go on that stands by, and writes to `output`.
+    /// Gives a sandbox that stands by its command.
     pub fn cue(
         launcher: Launcher,
-        cue: String,
-        output: PipeReader,
+        exec: Exec,
+        invocation: &Invocation,
         network: net::Setup,
     ) -> Result<Self, Failure> {
-        let process = Self::by_order(launcher, Order::Cue(cue), &[], true, Some(network))?;
-        Ok(Self { own_output: Some(output), ..process })
+        Self::by_order(launcher, Order::Cue(exec), invocation, true, Some(network))
     }
 
     fn by_order(
         launcher: Launcher,
         order: Order,
-        streams: &[BorrowedFd],
+        invocation: &Invocation,
         is_confined: bool,
         network: Option<net::Setup>,
     ) -> Result<Self, Failure> {
         let started_at = coarse_now();
-        let has_terminal = matches!(&order, Order::Run(program) if program.terminal.is_some());
-        launcher.order(&order, streams)?;
+        let has_terminal = invocation.terminal.is_some();
+        launcher.order(&order, &invocation.streams.each_ref().map(AsFd::as_fd))?;
         let (launcher, report, mut handed) = launcher.hear()?;
         let journal_reader =
             JournalReader::new(handed.pop_if(|_| matches!(report, Report::Recording)));

@@ -36,7 +36,7 @@ fn locate<'a>(
     if request.paths().iter().any(is_unfit) {
         return Err(Failure::error("path is empty, or holds a NUL"));
     }
-    let view = sandbox.view(scope(request, context))?;
+    let view = sandbox.view_since(Some(context.began), scope(request, context))?;
     let target = |written: &'a str| {
         let name = Path::new(written);
         let path = view.resolve(name).map_err(|it| format!("cannot resolve {written}: {it}"))?;

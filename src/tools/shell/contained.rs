@@ -12,8 +12,6 @@ use super::request::Shell;
 use super::script;
 use super::secrets::Given;
 use super::state::{MAX_VALUE, ShellState};
-use crate::diagnostics::OrLog;
-use crate::net::ExitRequests;
 use crate::planner::{Scope, View};
 use crate::policy::command::Line;
 use crate::policy::plan::Plan;
@@ -23,7 +21,7 @@ use crate::protocol::ExitKind;
 use crate::sandbox::blocks::{self, report};
 use crate::sandbox::egress::traffic;
 use crate::sandbox::{
-    self, COMMAND_VARIABLE, CuedShell, Invocation, Launch, Process, Role, TerminalOrder, Waited,
+    self, COMMAND_VARIABLE, Invocation, Launch, Process, Role, TerminalOrder, Waited,
 };
 use crate::sync::lock;
 use crate::tools::checks::CheckWatch;
@@ -54,22 +52,6 @@ fn set_variables(plan: &mut Plan, state: &ShellState, workspace: &Workspace) {
         plan.environment.set(&name, workspace.inside(&root));
     }
     state.apply(&mut plan.environment);
-}
-
-/// Starts the sandbox and the shell of the next plain call, ahead of need.
-pub fn start_spare(toolbox: &Toolbox, workspace: Arc<Workspace>, read_only: bool) {
-    let state = lock(&toolbox.shell).clone();
-    let cued = || -> Result<CuedShell, Failure> {
-        let (output, streams) = streams(None)?;
-        let arguments = bash(&[&script::on_cue(), "bash"])?;
-        Ok(CuedShell {
-            invocation: Invocation::new(arguments, state.folder(&workspace), streams),
-            output,
-            adjust: Box::new(move |plan| set_variables(plan, &state, &workspace)),
-        })
-    };
-    let scope = Scope { read_only, ..Scope::default() };
-    toolbox.sandbox.start_spare(scope, Role::Call(ExitRequests::new().0), cued().or_log());
 }
 
 /// A command that has started, with what its result will need.
@@ -150,9 +132,9 @@ fn start(
     request.exchange.iter().try_for_each(|exchange| exchange.connect(&mut streams))?;
     // Any variable may hold a secret by the end, and so may the folder's name.
     let keeps_state = !request.is_job() && !request.is_hook && secrets.is_empty();
-    let dump = if keeps_state { &state_file } else { "/dev/null" };
+    let dump = if keeps_state { state_file.as_str() } else { "" };
     let checks = CheckWatch::of(request, &folder, &state_file, workspace);
-    let arguments = bash(&[&script::at_once(), "bash", &command_file, dump, &state_file])?;
+    let arguments = bash(&[&script::contained(), "bash", &command_file, dump, &state_file])?;
     let has_terminal = request.has_terminal();
     let terminal =
         TerminalOrder { rows: screen::ROWS, columns: screen::COLUMNS, replaces: [true; 3] };
@@ -162,7 +144,6 @@ fn start(
     };
     let line = checks.as_ref().map_or(&request.handles.script, |checks| &checks.script);
     let command = if has_terminal { script::on_terminal(line) } else { line.clone() };
-    let cue = script::cue(dump, &command).filter(|_| keeps_state);
     let has_secret = !secrets.is_empty();
     if has_secret && workspace.capabilities.job_sees > JobSees::Nothing {
         // A language server runs the project's code, which could watch this call.
@@ -195,7 +176,8 @@ fn start(
     let judge = (!request.is_job()).then(|| context.exit_requests.clone());
     let role = judge.clone().map_or(Role::Job, Role::Call);
     let launch = Launch::new(scope(request, &folder, context), invocation, role).adjusting(adjust);
-    match process::start(&toolbox.sandbox, &toolbox.undo, Launch { cue, ..launch }, judge) {
+    let launch = Launch { planned_since: Some(context.began), ..launch };
+    match process::start(&toolbox.sandbox, &toolbox.undo, launch, judge) {
         Ok((process, view)) => {
             Ok(Started { process, view, output, folder, state_file, writable, checks, has_secret })
         }

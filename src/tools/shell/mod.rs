@@ -16,7 +16,6 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-pub use contained::start_spare;
 use exchange::Exchange;
 use request::{Needs, Shell};
 

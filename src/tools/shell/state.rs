@@ -59,11 +59,11 @@ impl ShellState {
         }
     }
 
-    /// Takes in what a shell that began with `before` wrote on its way out: its folder, its
-    /// variables and an empty field, each ended by a NUL. Returns the names that were held back.
+    /// Takes in what a shell that began with `before` wrote on its way out: a note of its own, its
+    /// folder, its variables and an empty field, each ended by a NUL. Returns the names that were held back.
     pub fn take_in(&mut self, dump: &[u8], before: &Variables) -> Vec<String> {
         let Some(dump) = dump.strip_suffix(b"\0\0") else { return Vec::new() };
-        let mut fields = dump.split(|byte| *byte == 0);
+        let mut fields = dump.split(|byte| *byte == 0).skip(1);
         self.folder = fields
             .next()
             .map(|folder| PathBuf::from(OsStr::from_bytes(folder)))
@@ -84,6 +84,7 @@ impl ShellState {
             let value = after.get(name);
             let text = name.to_string_lossy();
             if value == before.0.get(name)
+                || (value.is_none() && !is_known_to_bash(&text))
                 || PER_CALL.contains(&&*text)
                 || text.starts_with("GIT_CONFIG_")
                 || text.to_lowercase().ends_with("_proxy")
@@ -105,6 +106,13 @@ impl ShellState {
     }
 }
 
+/// Bash passes a name such as `app.mode` on to programs, and can neither list nor unset it.
+fn is_known_to_bash(name: &str) -> bool {
+    let is_identifier = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
+        && !name.starts_with(|first: char| first.is_ascii_digit());
+    is_identifier || name.starts_with("BASH_FUNC_")
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -112,7 +120,7 @@ mod tests {
     #[test]
     fn a_display_in_the_sandbox_carries_over_and_a_token_does_not() {
         let mut state = ShellState::default();
-        let dump = b"/app\0DISPLAY=:99\0CI_TOKEN=made-up\0\0";
+        let dump = b"\0/app\0DISPLAY=:99\0CI_TOKEN=made-up\0\0";
         assert_eq!(state.take_in(dump, &Variables::default()), ["CI_TOKEN"]);
         assert_eq!(state.variable("DISPLAY"), Some(":99".into()));
     }

@@ -22,6 +22,7 @@ use super::entry::{Change, Class, Kind};
 use super::snapshot::compare::{self, Snapshot};
 use super::snapshot::roles;
 use crate::diagnostics::OrLog;
+use crate::fs::ctime::coarse_now;
 use crate::fs::event::{FsAction, FsEvent};
 use crate::fs::observer::{FsObserver, Loss, LossCause};
 use crate::fs::{files, links};
@@ -33,7 +34,11 @@ use crate::sync::lock;
 const MAX_USERS_FILES: usize = 1000;
 
 #[derive(Default)]
-pub struct Journal(Mutex<JournalState>);
+pub struct Journal {
+    state: Mutex<JournalState>,
+    /// Takes the snapshot that was put off until a command's first change.
+    put_off: Mutex<Option<Box<dyn FnOnce() + Send>>>,
+}
 
 /// While it is locked, no command begins a change.
 #[derive(Default)]
@@ -47,6 +52,8 @@ pub struct JournalState {
     pub allowance: Allowance,
     /// Whether a command without a journal may still be running.
     pub is_blind: bool,
+    /// When the running call began, if that was before its snapshot.
+    pub began_early: Option<i64>,
     pub remarks: Remarks,
     /// The files that the user made while an earlier journal was open, as they left them.
     pub users_files: HashMap<PathBuf, files::Stamp>,
@@ -74,7 +81,23 @@ pub struct RootJournal {
 
 impl Journal {
     pub fn state(&self) -> MutexGuard<'_, JournalState> {
-        lock(&self.0)
+        lock(&self.state)
+    }
+
+    /// Has `take` called before anything is changed, unless `stop_waiting` comes first.
+    pub fn put_off_snapshot(&self, take: impl FnOnce() + Send + 'static) {
+        self.state().began_early = Some(coarse_now());
+        *lock(&self.put_off) = Some(Box::new(take));
+    }
+
+    pub fn stop_waiting(&self) {
+        lock(&self.put_off).take();
+    }
+
+    fn take_put_off_snapshot(&self) {
+        // The lock is held meanwhile, so that no other change goes ahead.
+        let mut put_off = lock(&self.put_off);
+        put_off.take().into_iter().for_each(|take| take());
     }
 
     /// For a write that Backstay makes itself, to this name or below it.
@@ -90,11 +113,24 @@ impl Journal {
     pub fn is_users(&self, path: &Path) -> bool {
         let journal_state = &mut *self.state();
         let earlier = journal_state.users_files.get(path);
-        journal_of(&mut journal_state.roots, path).is_some_and(|root_journal| {
-            root_journal.users_stamp(path).is_some()
-                || path.symlink_metadata().is_ok_and(|now| Some(&files::stamp(&now)) == earlier)
-        })
+        let began = journal_state.began_early;
+        let has_changed_nothing = journal_state.roots.is_empty()
+            && journal_state.unsaved_roots.is_empty()
+            && !journal_state.is_blind;
+        match journal_of(&mut journal_state.roots, path) {
+            Some(root_journal) => {
+                root_journal.users_stamp(path, began).is_some()
+                    || path.symlink_metadata().is_ok_and(|now| Some(&files::stamp(&now)) == earlier)
+            }
+            None => has_changed_nothing && began.is_some_and(|it| born_since(path, it).is_some()),
+        }
     }
+}
+
+/// The stamp of what lies at this path, if it has no other name and was made since then.
+fn born_since(path: &Path, then: i64) -> Option<files::Stamp> {
+    let found = path.symlink_metadata().ok().filter(|found| !links::has_other_names(found))?;
+    (files::identity_of(&found).born.cast_signed() >= then).then(|| files::stamp(&found))
 }
 
 /// Of two roots within each other, the outer one's scan sees all.
@@ -107,6 +143,7 @@ fn journal_of<'a>(
 
 impl FsObserver for Journal {
     fn see(&self, touch: &FsEvent) -> Result<(), Loss> {
+        self.take_put_off_snapshot();
         let journal_state = &mut *self.state();
         let unsaved = journal_state.unsaved_roots.iter().find(|root| touch.path.starts_with(root));
         let seen = match (journal_of(&mut journal_state.roots, &touch.path), unsaved) {
@@ -132,6 +169,7 @@ impl FsObserver for Journal {
     }
 
     fn lose_sight(&self) {
+        self.take_put_off_snapshot();
         let mut journal_state = self.state();
         (journal_state.is_blind, journal_state.remarks.was_blind) = (true, true);
         journal_state.roots.values_mut().for_each(|root_journal| root_journal.is_blind = true);
@@ -170,11 +208,11 @@ impl RootJournal {
         found.map(drop)
     }
 
-    /// The stamp of what lies at this path, if the user has made it since the journal was opened.
-    fn users_stamp(&self, path: &Path) -> Option<files::Stamp> {
-        let found = path.symlink_metadata().ok().filter(|found| !links::has_other_names(found))?;
-        let born = files::identity_of(&found).born.cast_signed();
-        (!self.is_blind && self.marks.is_born_untouched(path, born)).then(|| files::stamp(&found))
+    /// The stamp of what lies at this path, if the user has made it since the call `began` or else the
+    /// journal was opened.
+    fn users_stamp(&self, path: &Path, began: Option<i64>) -> Option<files::Stamp> {
+        born_since(path, began.unwrap_or(self.marks.taken_at))
+            .filter(|_| !self.is_blind && self.marks.is_untouched(path))
     }
 
     /// Adds those of these files that the user has made.
@@ -183,8 +221,9 @@ impl RootJournal {
             known.clear();
         }
         let inside = remarks.foreign.iter().filter(|path| path.starts_with(&self.preimages.root));
-        let made =
-            inside.take(MAX_USERS_FILES).filter_map(|it| Some((it.clone(), self.users_stamp(it)?)));
+        let made = inside
+            .take(MAX_USERS_FILES)
+            .filter_map(|it| Some((it.clone(), self.users_stamp(it, None)?)));
         known.extend(made);
     }
 

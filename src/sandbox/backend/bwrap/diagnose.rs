@@ -5,7 +5,6 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use super::mounts;
 use crate::fs::files;
 use crate::problem::{Cause, Problem};
 use crate::sandbox::backend::kernel::cannot_start;
@@ -79,7 +78,6 @@ fn install_command(os_release: &str) -> &'static str {
 
 #[derive(Default)]
 struct Machine {
-    lacking_flag: Option<&'static str>,
     /// The setting that switches user namespaces off, and a value that switches them on.
     namespaces_off: Option<(&'static str, u32)>,
     apparmor_restricts: bool,
@@ -91,21 +89,15 @@ struct Machine {
 
 /// The likely cause of a failed launch, whatever words bubblewrap used for it.
 pub fn explain(bwrap: &Path, failure: &Failure) -> Problem {
-    let accepts = |flags: &[&str]| {
+    let runs = || {
         let mut command = Command::new(bwrap);
-        command
-            .args(flags)
-            .arg("--version")
-            .env_clear()
-            .stdin(Stdio::null())
-            .stdout(Stdio::null())
-            .stderr(Stdio::null());
-        command.status().is_ok_and(|status| status.success())
+        command.arg("--version").env_clear().stdin(Stdio::null());
+        command.output().is_ok_and(|output| output.status.success())
     };
     let setting =
         |name: &str| files::proc_number(&format!("/proc/sys/{}", name.replacen('.', "/", 1)), "");
     let switches = [("user.max_user_namespaces", 15000), ("kernel.unprivileged_userns_clone", 1)];
-    if !accepts(&[]) {
+    if !runs() {
         return cannot_start(format!(
             "{} is not a working bubblewrap ({})",
             bwrap.display(),
@@ -114,10 +106,6 @@ pub fn explain(bwrap: &Path, failure: &Failure) -> Problem {
         .fix("reinstall bubblewrap, or correct sandbox.bwrap");
     }
     let machine = Machine {
-        lacking_flag: mounts::NEWER_FLAGS
-            .iter()
-            .find(|flags| !accepts(flags))
-            .map(|flags| flags[0]),
         namespaces_off: switches.into_iter().find(|(name, _)| setting(name) == Some(0)),
         apparmor_restricts: setting("kernel.apparmor_restrict_unprivileged_userns") == Some(1),
         in_container: ["/.dockerenv", "/run/.containerenv"]
@@ -145,11 +133,6 @@ impl Machine {
             (
                 failure.clone(),
                 "start Backstay outside the container or sandbox that installed it, or on a kernel with Landlock ABI 9".into(),
-            )
-        } else if let Some(flag) = self.lacking_flag {
-            (
-                format!("this bubblewrap is too old to have {flag}"),
-                "install bubblewrap 0.4 or later".into(),
             )
         } else if self.has_no_user_namespaces {
             ("this kernel has no user namespaces".into(), "use one with CONFIG_USER_NS".into())

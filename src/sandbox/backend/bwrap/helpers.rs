@@ -14,7 +14,7 @@ use crate::planner::layers::HomeLayer;
 use crate::policy::plan::Plan;
 use crate::policy::region::{Access, Region};
 use crate::problem::Problem;
-use crate::sandbox::jail::wire::{Failure, Step, Volume};
+use crate::sandbox::jail::wire::{Failure, Program, Step, Volume};
 use crate::sandbox::process::{self, Process};
 use crate::workspace::locations::SYSTEM_FOLDERS;
 use crate::workspace::{Folder, Workspace};
@@ -41,7 +41,10 @@ pub fn capture(
     let (reader, invocation) =
         process::piped(arguments, "/".as_ref(), input).step("make a pipe")?;
     let call = folder.for_call();
-    let program = || orders::program(&plan, workspace, holder, folder, &invocation, None, false);
+    let program = || Program {
+        confinement: Some(orders::confinement(&plan, workspace, holder, folder, None, false)),
+        ..process::program(&invocation, &plan.environment)
+    };
     let process = again_if_stale(|| {
         let entry = orders::entry(&plan, &[], None, holder, folder, &call.path);
         Process::start(holder.enter(entry)?, program(), &invocation, None)

@@ -1,14 +1,14 @@
-//! The state of the bwrap back end, and a launch from it: from nothing, or from the spare sandbox.
+//! The state of the bwrap back end, and a launch from it: from nothing, or from a spare sandbox.
 
 use std::path::Path;
 use std::time::{Duration, Instant};
 
 use super::namespaces::{ATTEMPTS, NamespaceHolder, again_if_stale};
-use super::spare::{Layout, ShellStart, Spare, StandingBy};
+use super::spare::{Layout, Spare, Spares};
 use super::watch::Watched;
 use super::{diagnose, helpers, orders};
 use crate::diagnostics::OrLog;
-use crate::net;
+use crate::net::{self, ExitRequests};
 use crate::planner::{Planner, Scope, View, layers, protections};
 use crate::policy::plan::Plan;
 use crate::problem::Problem;
@@ -16,11 +16,11 @@ use crate::sandbox::backend::{closing, kernel};
 use crate::sandbox::blocks::command_text;
 use crate::sandbox::egress::{node, proxy_setup, ssh};
 use crate::sandbox::grants::stage::{self, Stage};
-use crate::sandbox::jail::wire::{Failure, FailureKind, Order, Proxy, Step};
+use crate::sandbox::jail::wire::{Failure, FailureKind, Order, Program};
 use crate::sandbox::journal::{self, hard_links};
-use crate::sandbox::launch::{CuedShell, Invocation, Launch, Role};
-use crate::sandbox::process::Process;
+use crate::sandbox::launch::{Launch, Role};
 use crate::sandbox::process::launcher::{self, Launcher};
+use crate::sandbox::process::{self, Process};
 use crate::workspace::folder::Leftovers;
 use crate::workspace::locations::bash;
 
@@ -29,7 +29,7 @@ pub struct Bwrap {
     pub is_optional: bool,
     // Dropped in this order: the commands' mounts go before the namespaces that they lie in.
     pub watched: Vec<Watched>,
-    pub spare: Option<Spare>,
+    pub spares: Spares,
     pub holder: Option<NamespaceHolder>,
     /// The cache layers are not measured again before this, so that the cost stays a small share.
     next_measure: Option<Instant>,
@@ -41,7 +41,6 @@ struct Fitted {
     /// The view's plan, with its stages in place.
     staged: Plan,
     stages: Vec<Stage>,
-    proxy: Proxy,
     setup: net::Setup,
     layout: Layout,
 }
@@ -63,7 +62,7 @@ impl Bwrap {
         let holder =
             again_if_stale(start).map_err(|failure| diagnose::explain(&bwrap, &failure))?;
         self.holder = Some(holder);
-        self.spare = None;
+        self.spares.clear();
         planner.folder.expire_others(planner.workspace.settings.sandbox.cache_days);
         Ok(())
     }
@@ -95,18 +94,20 @@ impl Bwrap {
         self.holder.as_ref().ok_or_else(|| Problem::failed("the sandbox is not running"))
     }
 
+    /// A spare has no `launch` yet.
     fn fit(
         &self,
         planner: &mut Planner,
         scope: &Scope,
         call: &Leftovers,
         role: &Role,
-        invocation: Option<&Invocation>,
-        adjust: &dyn Fn(&mut Plan),
+        launch: Option<&Launch>,
     ) -> Result<Fitted, Problem> {
         let holder = self.running_holder()?;
-        let mut view = planner.view(scope, Some(holder), &call.path)?;
-        adjust(&mut view.plan);
+        let since = launch.and_then(|launch| launch.planned_since);
+        let mut view = planner.view_since(since, scope, Some(holder), &call.path)?;
+        let invocation = launch.map(|launch| &launch.invocation);
+        launch.iter().for_each(|launch| (launch.adjust)(&mut view.plan));
         if view.workspace.settings.blanks_all() {
             protections::blank_git(&mut view.plan);
         }
@@ -143,99 +144,71 @@ impl Bwrap {
         let pins = Vec::from_iter(view.plan.pins());
         let entry =
             orders::entry(&staged, &pins, view.overlays.as_deref(), holder, folder, &call.path);
-        Ok(Fitted { layout: Layout::new(&staged, entry), view, staged, stages, proxy, setup })
+        let confinement = orders::confinement(
+            &staged,
+            &view.workspace,
+            holder,
+            folder,
+            Some(proxy),
+            role.is_job(),
+        );
+        Ok(Fitted { layout: Layout::new(&staged, entry, confinement), view, staged, stages, setup })
     }
 
-    pub fn make_spare(
-        &self,
-        planner: &mut Planner,
-        scope: &Scope,
-        role: &Role,
-        shell: Option<CuedShell>,
-    ) -> Result<Spare, Problem> {
+    pub fn make_spare(&self, planner: &mut Planner, scope: Scope) -> Result<Spare, Problem> {
         // It starts while the plan is made.
         let launcher = Launcher::start()?;
         let call = planner.folder.for_call();
-        let adjust = |plan: &mut Plan| shell.iter().for_each(|shell| (shell.adjust)(plan));
-        let invocation = shell.as_ref().map(|shell| &shell.invocation);
-        let Fitted { view, staged, proxy, layout, .. } =
-            self.fit(planner, scope, &call, role, invocation, &adjust)?;
-        let holder = self.running_holder()?;
-        let launcher = holder.enter_by(launcher, layout.entry.clone())?;
-        let shell = shell.and_then(|shell| {
-            let program = orders::program(
-                &staged,
-                &view.workspace,
-                holder,
-                &planner.folder,
-                &shell.invocation,
-                Some(proxy),
-                false,
-            );
-            shell.start(&launcher, program, &view)
-        });
-        if shell.is_none() {
-            launcher.channel.send(&Order::Wait, &[]).step("have the spare sandbox wait")?;
-        }
-        Ok(Spare { launcher, layout, shell, call })
+        let role = Role::Call(ExitRequests::new().0);
+        let Fitted { layout, .. } = self.fit(planner, &scope, &call, &role, None)?;
+        let launcher = self.running_holder()?.enter_by(launcher, layout.entry.clone())?;
+        launcher.order(&Order::StandBy(Box::new(layout.confinement.clone())), &[])?;
+        Ok(Spare { launcher, scope, layout, call })
     }
 
     pub fn start(
         &mut self,
         planner: &mut Planner,
-        launch: &Launch,
+        mut launch: Launch,
     ) -> Result<(Process, View), Problem> {
-        let Launch { scope, invocation, cue, role, adjust } = launch;
         let is_job = launch.is_job();
+        // Only a call's streams are sure to be pipes, which need no Landlock rule.
+        let is_call = matches!(launch.role, Role::Call(_)) && planner.overlays.is_none();
+        let mut spare = is_call.then(|| self.spares.take(&launch.scope)).flatten();
         let mut attempt = 1;
         loop {
-            let is_wanted = |spare: &mut Spare| {
-                scope.grants.is_empty() && (spare.shell.is_none() || cue.is_some())
+            let Launch { scope, invocation, role, .. } = &launch;
+            let (launcher, call, made_from) = match spare.take() {
+                Some(Spare { launcher, call, layout, .. }) => (launcher, call, Some(layout)),
+                // It starts while the plan is made.
+                None => (Launcher::start()?, planner.folder.for_call(), None),
             };
-            let (call, spare) = match self.spare.take_if(is_wanted) {
-                Some(Spare { launcher, layout, shell, call }) => {
-                    (call, Some((launcher, layout, shell)))
-                }
-                None => (planner.folder.for_call(), None),
-            };
-            let Fitted { mut view, staged, stages, proxy, setup, layout } =
-                self.fit(planner, scope, &call, role, Some(invocation), adjust)?;
+            let Fitted { mut view, staged, stages, setup, layout } =
+                self.fit(planner, scope, &call, role, Some(&launch))?;
+            if made_from.as_ref().is_some_and(|it| *it != layout || !launcher.is_silent()) {
+                launcher::drop_aside((launcher, call));
+                continue;
+            }
             if !(planner.has_journal && journal::is_available(&view.workspace)) {
                 hard_links::unshare_ahead(&staged, &view.workspace)?;
             }
+            let exec = process::exec(invocation, &staged.environment);
             // The shell's variables are later compared with these, to find what the call exported.
-            view.plan.environment.clone_from(&staged.environment);
-            let holder = self.running_holder()?;
-            let program = orders::program(
-                &staged,
-                &view.workspace,
-                holder,
-                &planner.folder,
-                invocation,
-                Some(proxy),
-                is_job,
-            );
-            let is_same = |shell: &StandingBy| shell.start == ShellStart::of(&program, &view);
-            let started = match (spare, cue) {
-                (Some((launcher, made_from, shell)), _)
-                    if made_from != layout
-                        || !shell.as_ref().is_none_or(is_same)
-                        || !launcher.is_silent() =>
-                {
-                    launcher::drop_aside((launcher, call));
-                    continue;
-                }
-                (Some((launcher, _, Some(shell))), Some(cue)) => {
-                    Process::cue(launcher, cue.clone(), shell.output, setup)
-                }
-                (spare, _) => spare
-                    .map_or_else(|| holder.enter(layout.entry), |(launcher, ..)| Ok(launcher))
-                    .and_then(|launcher| {
-                        Process::start(launcher, program, invocation, Some(setup))
-                    }),
+            view.plan.environment = staged.environment;
+            let started = match made_from {
+                Some(_) => Process::cue(launcher, exec, invocation, setup),
+                None => self.running_holder()?.enter_by(launcher, layout.entry).and_then(|it| {
+                    let program =
+                        Program { exec, confinement: Some(layout.confinement), guest: None };
+                    Process::start(it, program, invocation, Some(setup))
+                }),
             };
             match started {
                 Ok(mut process) => {
+                    // A stage is a copy, which would be old by the time of the next call.
+                    if is_call && stages.is_empty() {
+                        self.spares.note_launch(scope);
+                    }
                     process.stages = stages;
                     process.keep(call);
                     let generation = planner.index.generation;
@@ -252,7 +225,8 @@ impl Bwrap {
                     return Ok((process, view));
                 }
                 Err(failure) if failure.kind == FailureKind::Stale && attempt < ATTEMPTS => {
-                    attempt += 1
+                    attempt += 1;
+                    launch.planned_since = None;
                 }
                 Err(failure) => {
                     // If no sandbox starts at all, the probe knows the better cause.
@@ -286,7 +260,7 @@ impl Bwrap {
             planner.notices.push(format!("{grown}; they are dropped once no job runs"));
             return;
         }
-        self.spare = None;
+        self.spares.clear();
         holder.caches.drop_layers();
         planner.notices.push(format!("{grown}, and were dropped; tools will download again"));
         if holder.mount_caches_afresh().or_warn().is_none() {

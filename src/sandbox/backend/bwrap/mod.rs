@@ -1,6 +1,6 @@
-//! The `bwrap` back end, and the default. A conversation has user, network and mount namespaces of its own.
-//! Each command joins them, gets a tree that is mounted from its plan, and runs under bubblewrap,
-//! Landlock and seccomp.
+//! The `bwrap` back end, and the default. A conversation has user, network and mount namespaces of its own,
+//! which bubblewrap makes. Each command joins them, gets further ones with a tree that is mounted from its
+//! plan, and runs under Landlock and seccomp.
 //!
 //! Start at `Bwrap::start` in `launching`. `namespaces` has the *holder*, which keeps the
 //! conversation's namespaces alive. `orders` and `mounts` say what the launcher builds, and `watch`
@@ -30,7 +30,7 @@ use crate::problem::Problem;
 use crate::sandbox::egress::ports::Ports;
 use crate::sandbox::jail;
 use crate::sandbox::journal::mediator::Opening;
-use crate::sandbox::launch::{CuedShell, Launch, Role};
+use crate::sandbox::launch::Launch;
 use crate::sandbox::process::{Process, launcher};
 use crate::workspace::Workspace;
 use crate::workspace::capabilities::{self, Capabilities, JobSees, TemporaryFolder};
@@ -69,7 +69,7 @@ impl Backend for Bwrap {
         self.cap_layers(planner);
         // What a running job could see, this call could read from its output.
         self.mend(planner);
-        self.start(planner, &launch)
+        self.start(planner, launch)
     }
 
     fn open(&mut self, planner: &Planner) -> Result<(), Problem> {
@@ -123,25 +123,20 @@ impl Backend for Bwrap {
         Ok(holder.ports.as_mut())
     }
 
-    fn start_spare(
-        &mut self,
-        planner: &mut Planner,
-        scope: &Scope,
-        role: &Role,
-        shell: Option<CuedShell>,
-    ) {
-        if self.spare.is_none() && self.holder.is_some() && planner.overlays.is_none() {
+    fn start_spares(&mut self, planner: &mut Planner, plain: &Scope) {
+        if self.holder.is_none() || planner.overlays.is_some() {
+            return;
+        }
+        for scope in self.spares.lacking(plain) {
             // A failure shows again in the call.
-            self.spare = self.make_spare(planner, scope, role, shell).or_log();
+            if let Some(spare) = self.make_spare(planner, scope).or_log() {
+                self.spares.add(spare);
+            }
         }
     }
 
-    fn drop_spare(&mut self) {
-        if let Some(spare) = self.spare.take() {
-            // Backstay may end before the thread has run.
-            spare.launcher.kill();
-            launcher::drop_aside(spare);
-        }
+    fn drop_spares(&mut self) {
+        self.spares.discard();
     }
 
     fn has_mounts_to_mend(&self) -> bool {

@@ -1,4 +1,4 @@
-//! Turns a `Plan` into mounts, and into bubblewrap's command line.
+//! Turns a `Plan` into mounts.
 
 use std::ffi::OsString;
 use std::path::Path;
@@ -7,7 +7,6 @@ use std::sync::LazyLock;
 use crate::policy::plan::Plan;
 use crate::policy::reason::Reason;
 use crate::policy::region::{Access, Backing, Presence, Region};
-use crate::sandbox::jail::tree;
 use crate::sandbox::jail::wire::{Mount, Source, Target};
 use crate::workspace::locations::{DEVICES, LINKS};
 
@@ -29,9 +28,9 @@ static MACHINE_SETTINGS: LazyLock<Vec<OsString>> = LazyLock::new(|| {
     paths
 });
 
-/// The flags of `bwrap_words` that old versions lack.
-pub const NEWER_FLAGS: [&[&str]; 3] =
-    [&["--as-pid-1"], &["--cap-add", "CAP_SETPCAP"], &["--die-with-parent"]];
+pub fn machine_settings() -> Vec<OsString> {
+    if nix::unistd::geteuid().is_root() { MACHINE_SETTINGS.clone() } else { Vec::new() }
+}
 
 /// `call` names a folder for layers that end with the call.
 pub fn all(plan: &Plan, call: &Path) -> Vec<Mount> {
@@ -107,32 +106,4 @@ pub fn one(plan: &Plan, path: &Path, region: &Region, layer: &Path) -> Option<Mo
         }
     };
     Some(Mount { at: path.into(), source, writable: region.access == Access::Write, target })
-}
-
-/// The network namespace is the holder's, and so is not named here.
-pub fn bwrap_words(bwrap: &Path, work: &Path) -> Vec<OsString> {
-    let mut words: Vec<OsString> =
-        vec![bwrap.into(), "--dev-bind".into(), work.join(tree::ROOT).into(), "/".into()];
-    words.extend(["--proc".into(), "/proc".into()]);
-    if nix::unistd::geteuid().is_root() {
-        words.extend(
-            MACHINE_SETTINGS
-                .iter()
-                .flat_map(|path| ["--ro-bind".into(), path.clone(), path.clone()]),
-        );
-    }
-    let mut add = |more: &[&str]| words.extend(more.iter().map(OsString::from));
-    add(&[
-        "--unshare-user",
-        "--unshare-pid",
-        "--unshare-ipc",
-        "--unshare-uts",
-        "--unshare-cgroup-try",
-    ]);
-    add(&["--as-pid-1", "--new-session", "--die-with-parent", "--chdir", "/"]);
-    // For our first process alone, and only within the sandbox's own namespaces: to read a held call's
-    // arguments, to name the caller as the sender of a message, and to drop all three for the command.
-    add(&["--cap-drop", "ALL", "--cap-add", "CAP_SYS_PTRACE", "--cap-add", "CAP_SYS_ADMIN"]);
-    add(&["--cap-add", "CAP_SETPCAP", "--"]);
-    words
 }

@@ -6,13 +6,14 @@ use std::ffi::OsString;
 use std::fs;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::{Path, PathBuf};
+use std::process::Command;
 use std::sync::Arc;
 
 use super::caches::Caches;
 use crate::problem::Problem;
 use crate::sandbox::egress::ports::Ports;
 use crate::sandbox::jail::wire::{EntryOrder, Failure, FailureKind, Order, Report, Step, Volume};
-use crate::sandbox::process::launcher::{Launcher, PendingLauncher};
+use crate::sandbox::process::launcher::Launcher;
 use crate::workspace::locations::TEMPORARY;
 use crate::workspace::{Folder, Workspace};
 
@@ -46,10 +47,8 @@ pub struct NamespaceHolder {
 impl NamespaceHolder {
     pub fn start(bwrap: PathBuf, workspace: &Workspace, folder: &Folder) -> Result<Self, Failure> {
         let options = ["--unshare-user", "--unshare-net", "--dev-bind", "/", "/", "--"];
-        let wrapper: Vec<OsString> =
-            [bwrap.clone().into()].into_iter().chain(options.map(Into::into)).collect();
         // Each of these takes milliseconds to start, so they do it side by side.
-        let holding = PendingLauncher::new()?.spawn(&wrapper)?;
+        let holding = Launcher::start_within(Command::new(&bwrap).args(options))?;
         let preparing = Launcher::start()?;
         holding.order(&Order::Hold, &[])?;
         let caches = Caches::find(workspace, folder);
@@ -135,8 +134,7 @@ impl NamespaceHolder {
         self.enter_by(Launcher::start()?, entry)
     }
 
-    pub fn enter_by(&self, launcher: Launcher, mut entry: EntryOrder) -> Result<Launcher, Failure> {
-        entry.bwrap.extend(launcher.words.clone());
+    pub fn enter_by(&self, launcher: Launcher, entry: EntryOrder) -> Result<Launcher, Failure> {
         launcher.order(&Order::Enter(entry), &self.namespaces())?;
         Ok(launcher)
     }

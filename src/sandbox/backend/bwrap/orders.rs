@@ -1,5 +1,5 @@
-//! Turns a plan into the two orders that start a command under bubblewrap: the tree that its launcher
-//! enters, and the program that runs there.
+//! Turns a plan into what a launcher needs to start a command: the tree that it enters, and the
+//! confinement that it adds there.
 
 use std::ffi::OsString;
 use std::path::Path;
@@ -10,8 +10,7 @@ use crate::fs::files::{self, Handle};
 use crate::planner::Overlays;
 use crate::policy::plan::Plan;
 use crate::policy::region::{Access, Backing, Presence, Region};
-use crate::sandbox::jail::wire::{Confinement, EntryOrder, Mount, Program, Proxy, Target};
-use crate::sandbox::launch::Invocation;
+use crate::sandbox::jail::wire::{Confinement, EntryOrder, Mount, Proxy, Target};
 use crate::sandbox::{jail, journal, process};
 use crate::workspace::{Folder, Workspace};
 
@@ -24,7 +23,6 @@ pub fn entry(
     folder: &Folder,
     call: &Path,
 ) -> EntryOrder {
-    let work = folder.work();
     let mut mounts = mounts::all(plan, call);
     let swaps = overlays.map(|overlays| swap_in_layers(overlays, &mut mounts, holder));
     EntryOrder {
@@ -32,8 +30,8 @@ pub fn entry(
         refreshed: holder.refreshed(),
         pins: pins.iter().map(Into::into).collect(),
         mounts,
-        bwrap: mounts::bwrap_words(&holder.bwrap, &work),
-        work: work.into(),
+        machine_settings: mounts::machine_settings(),
+        work: folder.work().into(),
     }
 }
 
@@ -59,16 +57,15 @@ fn swap_in_layers(
     overlays.layers().into_iter().map(|layer| (layer.merged.into(), layer.root.into())).collect()
 }
 
-/// What runs in a sandbox that has the plan's tree.
-pub fn program(
+/// For a sandbox that has the plan's tree.
+pub fn confinement(
     plan: &Plan,
     workspace: &Workspace,
     holder: &NamespaceHolder,
     folder: &Folder,
-    invocation: &Invocation,
     proxy: Option<Proxy>,
     is_job: bool,
-) -> Program {
+) -> Confinement {
     let limits = workspace.settings.sandbox.limits;
     let regions = |wanted: fn(&Region) -> bool| {
         plan.regions()
@@ -76,7 +73,7 @@ pub fn program(
             .map(|(path, _)| path.into())
             .collect::<Vec<OsString>>()
     };
-    let confinement = Confinement {
+    Confinement {
         writable: [regions(|region| region.access == Access::Write), vec!["/dev/pts".into()]]
             .concat(),
         private: regions(|region| {
@@ -101,6 +98,5 @@ pub fn program(
         }),
         unshared: None,
         proxy,
-    };
-    Program { confinement: Some(confinement), ..process::program(invocation, &plan.environment) }
+    }
 }

@@ -1,82 +1,106 @@
-//! A sandbox that is started while the model thinks. It serves only a call whose plan is the one that it was made from.
+//! Sandboxes that are started while the model thinks, and wait for their commands.
 //!
-//! Its confined bash waits for the command on a pipe. A call is planned afresh, and gets the spare only
-//! if the plan, the variables, the identity of the working folder and of each mounted file, and the
-//! kernel's mount table are as they were. With a variable such as `BASH_ENV` or `LD_PRELOAD`, bash
-//! could run code before its call. The spare then waits without bash, and the command travels in a
-//! variable.
+//! A spare has its tree, its confinement and its supervisor, and has run nothing. A call takes one only
+//! if its own plan, the identity of each mounted file and the kernel's mount table are as the spare's
+//! were. So a spare that was made for a grant can serve no call that lacks it.
+//!
+//! The next answer is expected to be like the last: with the same hooks and grants, and with as many plain
+//! calls as any answer has had.
 
-use std::ffi::OsString;
-use std::io::PipeReader;
-use std::os::fd::AsFd;
-
-use crate::diagnostics::OrLog;
 use crate::fs::files::{self, Identity};
-use crate::planner::{Node, View};
+use crate::planner::Scope;
+use crate::policy::exit::Grant;
 use crate::policy::plan::Plan;
-use crate::sandbox::jail::wire::{EntryOrder, Order, Program, Source};
-use crate::sandbox::launch::{COMMAND_VARIABLE, CuedShell};
-use crate::sandbox::process::launcher::Launcher;
+use crate::sandbox::jail::wire::{Confinement, EntryOrder, Source};
+use crate::sandbox::process::launcher::{self, Launcher};
 use crate::workspace::folder::Leftovers;
 
-/// With a variable that starts like one of these, a shell may run other code as it starts, or stop
-/// waiting.
-const STARTS_CODE: [&str; 7] =
-    ["LD_", "BASH", "ENV=", "SHELLOPTS=", "GCONV_PATH=", "LOCPATH=", "TMOUT="];
+const MAX_SPARES: usize = 6;
 
-/// A sandbox that waits for the next call.
 pub struct Spare {
     pub launcher: Launcher,
+    pub scope: Scope,
     pub layout: Layout,
-    pub shell: Option<StandingBy>,
     pub call: Leftovers,
 }
 
-/// A `CuedShell`, once it runs.
-pub struct StandingBy {
-    pub output: PipeReader,
-    pub start: ShellStart,
-}
-
-/// All that a shell's start follows from, but for its script.
-#[derive(PartialEq)]
-pub struct ShellStart {
-    program: Program,
-    folder: Option<Identity>,
-}
-
-impl ShellStart {
-    pub fn of(program: &Program, view: &View) -> Self {
-        let mut program = Program { arguments: Vec::new(), ..program.clone() };
-        program.environment.retain(|(name, _)| name != COMMAND_VARIABLE);
-        let folder = match view.resolve(program.folder.as_ref()).and_then(|it| view.open(&it)) {
-            Ok(Node::File(folder)) => Some(folder.identity()),
-            _ => None,
-        };
-        Self { program, folder }
+impl Spare {
+    pub fn discard(self) {
+        // Backstay may end before the thread has run.
+        self.launcher.kill();
+        launcher::drop_aside(self);
     }
 }
 
-impl CuedShell {
-    /// `None` if it is not sure to do nothing before its cue, and so was not started.
-    pub fn start(self, launcher: &Launcher, program: Program, view: &View) -> Option<StandingBy> {
-        let start = ShellStart::of(&program, view);
-        let starts_code = |(name, _): &(OsString, _)| {
-            let name = format!("{}=", name.display());
-            STARTS_CODE.iter().any(|known| name.starts_with(known))
-        };
-        if start.folder.is_none() || program.environment.iter().any(starts_code) {
-            return None;
+#[derive(Default)]
+pub struct Spares {
+    waiting: Vec<Spare>,
+    /// The scopes of the calls since the model was last asked.
+    launched: Vec<Scope>,
+    most_plain: usize,
+}
+
+impl Spares {
+    pub fn note_launch(&mut self, scope: &Scope) {
+        self.launched.extend((self.launched.len() < MAX_SPARES).then(|| scope.clone()));
+    }
+
+    /// Discards the spares that are no longer expected to serve, and gives the scopes of those that lack.
+    pub fn lacking(&mut self, plain: &Scope) -> Vec<Scope> {
+        let (plains, others): (Vec<_>, Vec<_>) =
+            self.launched.drain(..).partition(|it| it == plain);
+        self.most_plain = self.most_plain.max(plains.len()).max(1);
+        let mut wanted = vec![plain.clone(); self.most_plain];
+        // An answer with no command, as one that only reads, says nothing of the next.
+        match plains.is_empty() && others.is_empty() {
+            true => wanted.extend(self.others_than(plain)),
+            false => wanted.extend(others),
         }
-        let [_, output, errors] = self.invocation.streams.each_ref().map(AsFd::as_fd);
-        launcher.channel.send(&Order::StandBy(Box::new(program)), &[output, errors]).or_log()?;
-        Some(StandingBy { output: self.output, start })
+        wanted.truncate(MAX_SPARES);
+        let is_unwanted = |spare: &mut Spare| {
+            wanted.iter().position(|it| *it == spare.scope).map(|at| wanted.remove(at)).is_none()
+        };
+        self.waiting.extract_if(.., is_unwanted).for_each(Spare::discard);
+        wanted
+    }
+
+    fn others_than(&self, plain: &Scope) -> impl Iterator<Item = Scope> {
+        self.waiting.iter().map(|spare| spare.scope.clone()).filter(move |scope| scope != plain)
+    }
+
+    pub fn add(&mut self, spare: Spare) {
+        self.waiting.push(spare);
+    }
+
+    /// The newest that is likely to fit.
+    pub fn take(&mut self, scope: &Scope) -> Option<Spare> {
+        let changes_tree = |grant: &&Grant| {
+            matches!(grant, Grant::Write(_) | Grant::Read(_) | Grant::Open(_))
+                || matches!(grant, Grant::Socket(_) | Grant::Device(_))
+        };
+        let is_alike = |spare: &Spare| {
+            let [ours, theirs] =
+                [scope, &spare.scope].map(|it| it.grants.iter().filter(changes_tree));
+            spare.scope.read_only == scope.read_only && ours.eq(theirs)
+        };
+        let same = self.waiting.iter().rposition(|spare| spare.scope == *scope);
+        Some(self.waiting.remove(same.or_else(|| self.waiting.iter().rposition(is_alike))?))
+    }
+
+    pub fn discard(&mut self) {
+        self.waiting.drain(..).for_each(Spare::discard);
+    }
+
+    /// Like `discard`, and returns once their mounts are gone.
+    pub fn clear(&mut self) {
+        self.waiting.clear();
     }
 }
 
-/// All that a sandbox's tree follows from.
+/// All that a sandbox follows from, but for its command.
 pub struct Layout {
     pub entry: EntryOrder,
+    pub confinement: Confinement,
     /// The plan also tells a file that has appeared from one that was absent, where the mount's
     /// order is the same.
     plan: Plan,
@@ -85,7 +109,7 @@ pub struct Layout {
 }
 
 impl Layout {
-    pub fn new(plan: &Plan, entry: EntryOrder) -> Self {
+    pub fn new(plan: &Plan, entry: EntryOrder, confinement: Confinement) -> Self {
         let sources = entry.mounts.iter().filter_map(|mount| match &mount.source {
             Source::Path(path)
             | Source::Data(path)
@@ -93,13 +117,14 @@ impl Layout {
             | Source::OverlayIfPossible { lower: path, .. } => Some(files::identity(path.as_ref())),
             _ => None,
         });
-        Self { plan: plan.clone(), sources: sources.collect(), entry }
+        Self { plan: plan.clone(), sources: sources.collect(), entry, confinement }
     }
 }
 
 impl PartialEq for Layout {
     fn eq(&self, other: &Self) -> bool {
         self.entry == other.entry
+            && self.confinement == other.confinement
             && self.sources == other.sources
             && self.plan.has_paths_of(&other.plan)
     }

@@ -36,7 +36,7 @@ use crate::sandbox::jail::wire::Guest;
 use crate::sandbox::journal::hard_links;
 use crate::sandbox::launch::{Invocation, Launch, Role};
 use crate::sandbox::process::Process;
-use crate::sandbox::process::launcher::PendingLauncher;
+use crate::sandbox::process::launcher::Launcher;
 use crate::workspace::Workspace;
 use crate::workspace::capabilities::{
     Capabilities, ImageLayout, JobSees, Ports, TemporaryFolder, WritableFolders,
@@ -126,8 +126,7 @@ impl Backend for Docker {
             proxy: Some(proxy).filter(|proxy| proxy.has_network),
             spare_bash: containers.bundle.bash(),
         };
-        let mut process = PendingLauncher::new()
-            .and_then(|pending| pending.spawn_by(&container.init))
+        let mut process = Launcher::start_by(&container.init)
             .and_then(|launcher| {
                 Process::guest(launcher, &invocation, &view.plan.environment, guest, Some(setup))
             })

@@ -32,7 +32,7 @@ const MAX_IN_FLIGHT: usize = 8;
 
 pub struct Marks {
     /// Whatever has changed since may differ from the snapshot.
-    taken_at: i64,
+    pub taken_at: i64,
     paths: BTreeMap<PathBuf, Mark>,
     /// Inodes, since a file changes under all its names.
     written: HashSet<u64>,
@@ -208,10 +208,9 @@ impl Marks {
         !self.moves.is_empty() && path.ancestors().skip(1).any(|folder| self.moves.contains(folder))
     }
 
-    /// Whether a file was born since the snapshot, with no command at its path or moving a folder above it.
-    pub fn is_born_untouched(&self, path: &Path, born: i64) -> bool {
-        born >= self.taken_at
-            && !self.paths.contains_key(path)
+    /// Whether no command has been at this path, or has moved a folder above it.
+    pub fn is_untouched(&self, path: &Path) -> bool {
+        !self.paths.contains_key(path)
             && !self.earlier_paths.contains(&blake3::hash(bytes(path)))
             && !self.is_below_move(path)
             && !path.ancestors().any(|folder| self.earlier_moves.contains(folder))
