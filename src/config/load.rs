@@ -8,7 +8,7 @@ use clap::ValueEnum;
 use super::dirs::Dirs;
 use super::mcp::server::McpServer;
 use super::settings::{BackendName, Settings};
-use super::{check, file, keys, parse, profiles};
+use super::{check, disposable, file, keys, parse, profiles};
 use crate::problem::Problem;
 use crate::protocol::Mode;
 
@@ -44,7 +44,9 @@ pub fn load(dirs: &Dirs, flags: &Flags) -> Result<Settings, Problem> {
         (None, Some(name)) => profiles::recall(own, name, dirs)?,
         (None, None) => profiles::apply(own, dirs)?,
     };
-    profiles::conclude(overlay(settings, &variable, flags)?)
+    let settings = overlay(settings, &variable, flags)?;
+    disposable::check(&settings, flags)?;
+    profiles::conclude(settings)
 }
 
 /// Empty when there is no config file.

@@ -9,6 +9,7 @@
 //! |---|---|
 //! | `settings`, and a file for each larger section | the shape and the defaults |
 //! | `parse/`, `check`, `keys` | text to settings, with a line and a fix for each mistake |
+//! | `profiles`, `disposable`, `machine` | named sets of settings, and the conditions of the one for containers |
 //! | `edit`, `saved_rules` | changes to the file that keep the user's own layout |
 //! | `credentials`, `chatgpt_store`, `secret_store`, `project_trust` | the private files, over `private_index` and `keyring` |
 //! | `mcp/`, `peer_settings`, `jsonc` | MCP servers, and the files that were written for other assistants |
@@ -21,6 +22,7 @@ mod check;
 mod containers;
 pub mod credentials;
 mod dirs;
+mod disposable;
 mod edit;
 mod file;
 mod hooks;
@@ -30,6 +32,7 @@ mod keys;
 mod layers;
 pub mod load;
 mod lsp;
+mod machine;
 pub mod mcp;
 mod parse;
 pub mod peer_settings;
@@ -52,6 +55,7 @@ mod wrap;
 pub use check::server_url;
 pub use containers::{DockerMode, DockerSettings, Size, user_ids};
 pub use dirs::Dirs;
+pub use disposable::warning as disposable_warning;
 pub use edit::{change, set};
 pub use file::replace as replace_file;
 pub use hooks::{Hook, Matcher};

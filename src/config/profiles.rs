@@ -1,6 +1,5 @@
-//! Profiles: files of settings that are laid over the config, such as `strict`. Four are built in,
+//! Profiles: files of settings that are laid over the config, such as `strict`. Five are built in,
 //! and the user's own lie in the config folder. One may extend another.
-//!
 //!
 //! A profile's value replaces the config's, with three exceptions that keep the user's
 //! restrictions: the lists in `ADDED` are joined, `tools.enabled` only narrows, and `screen.action`
@@ -11,14 +10,15 @@ use serde_json::Value;
 use super::check::Flaw;
 use super::dirs::Dirs;
 use super::settings::{BackendName, DEFAULT_PROFILE, Settings};
-use super::{file, keys, parse};
+use super::{disposable, file, keys, parse};
 use crate::problem::Problem;
 
-const SHIPPED: [(&str, &str); 4] = [
+const SHIPPED: [(&str, &str); 5] = [
     (DEFAULT_PROFILE, include_str!("../../assets/profiles/default.toml")),
     ("strict", include_str!("../../assets/profiles/strict.toml")),
     ("secure", include_str!("../../assets/profiles/secure.toml")),
     ("personal", include_str!("../../assets/profiles/personal.toml")),
+    (disposable::NAME, include_str!("../../assets/profiles/disposable.toml")),
 ];
 
 /// Lists of restrictions. A profile adds to them, so that choosing one drops none of the user's.
@@ -39,13 +39,16 @@ const NOT_IN_A_PROFILE: [(&str, &str); 3] = [
 pub fn apply(own: Settings, dirs: &Dirs) -> Result<Settings, Problem> {
     let name = &own.permissions.profile;
     let mut tree = keys::tree(&own);
-    for layer in layers(name, dirs)?.into_iter().rev() {
-        for (key, value) in layer {
+    let layers = layers(name, dirs)?;
+    let is_disposable = layers.iter().any(|layer| layer.name == disposable::NAME);
+    for layer in layers.into_iter().rev() {
+        for (key, value) in layer.values {
             lay(&mut tree, &key, value);
         }
     }
     let mut settings: Settings = serde_json::from_value(tree)
         .map_err(|error| Problem::usage(format!("the profile {name} does not fit: {error}")))?;
+    settings.sandbox.is_disposable = is_disposable;
     if let Some(tools) = &mut settings.tools.enabled {
         tools.retain(|tool| own.tools.has(tool));
     }
@@ -72,7 +75,8 @@ pub fn recall(own: Settings, name: &str, dirs: &Dirs) -> Result<Settings, Proble
     let usual = apply(own, dirs)?;
     let [was_bare, is_bare] =
         [&recalled, &usual].map(|it| it.sandbox.backend == BackendName::Local);
-    Ok(if was_bare && !is_bare { usual } else { recalled })
+    let is_unasked = recalled.sandbox.is_disposable || (was_bare && !is_bare);
+    Ok(if is_unasked { usual } else { recalled })
 }
 
 /// What follows from all the settings together.
@@ -104,13 +108,19 @@ fn lay(tree: &mut Value, key: &str, value: Value) {
     }
 }
 
-/// The keys that each file sets: the profile's own first, then those of the one that it extends.
-fn layers(name: &str, dirs: &Dirs) -> Result<Vec<Vec<(String, Value)>>, Problem> {
-    let mut layers = Vec::new();
-    let mut seen = Vec::new();
+/// One profile's file, with the keys that it sets.
+struct Layer {
+    name: String,
+    values: Vec<(String, Value)>,
+}
+
+/// The profile's own layer first, then that of the one that it extends.
+fn layers(name: &str, dirs: &Dirs) -> Result<Vec<Layer>, Problem> {
+    let mut layers: Vec<Layer> = Vec::new();
     let mut next = Some(name.to_owned());
     while let Some(name) = next {
-        if seen.contains(&name) {
+        let seen: Vec<&str> = layers.iter().map(|layer| layer.name.as_str()).collect();
+        if seen.contains(&name.as_str()) {
             return Err(Problem::usage(format!("the profile {name} extends itself"))
                 .fix(format!("take `extends` out of one of: {}", seen.join(", "))));
         }
@@ -125,8 +135,7 @@ fn layers(name: &str, dirs: &Dirs) -> Result<Vec<Vec<(String, Value)>>, Problem>
             return Err(Problem::usage(format!("{file} sets nothing"))
                 .fix("write its settings, or extends = \"default\""));
         }
-        layers.push(profile.values);
-        seen.push(name);
+        layers.push(Layer { name, values: profile.values });
         next = profile.extends;
     }
     Ok(layers)

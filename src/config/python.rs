@@ -24,6 +24,7 @@ impl Settings {
             PythonBackend::Off => return Err(Problem::failed("run_python is switched off")),
         };
         sandbox.is_for_python = true;
+        sandbox.is_disposable &= sandbox.backend == BackendName::Local;
         sandbox.env = EnvMode::Clean;
         sandbox.write_projects = WriteProjects::None;
         for list in [

@@ -216,6 +216,9 @@ pub struct SandboxSettings {
     /// Set for `run_python`, whose temporary folders are small, fresh and hold no programs.
     #[serde(skip)]
     pub is_for_python: bool,
+    /// Set by the `disposable` profile, and by no key: the machine itself is the sandbox.
+    #[serde(skip)]
+    pub is_disposable: bool,
 }
 
 impl Default for SandboxSettings {
@@ -239,6 +242,7 @@ impl Default for SandboxSettings {
             allow: Vec::new(),
             limits: Limits::default(),
             is_for_python: false,
+            is_disposable: false,
         }
     }
 }

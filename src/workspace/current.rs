@@ -76,6 +76,12 @@ impl Workspace {
         let (project, registration) = match nearest {
             _ if let Some(heir) = &heir => (heir.project.clone(), Registration::Registered),
             Some(index) => (other_projects.remove(index), Registration::Registered),
+            // The store does not hear of this, so the folder stays read-only in other profiles.
+            None if settings.sandbox.is_disposable && is_disposable_root(&folder, &dirs) => {
+                let git_dirs = describe_project(&folder, &dirs, &variables).map(|it| it.git_dirs);
+                let git_dirs = git_dirs.unwrap_or_default();
+                (Project { path: folder.clone(), git_dirs }, Registration::Registered)
+            }
             None if dirs.home.starts_with(&folder) => (unregistered(), Registration::Home),
             None => (unregistered(), Registration::Unregistered),
         };
@@ -335,13 +341,15 @@ impl Workspace {
         self.capabilities.image.as_ref().map(|image| image.project.as_path())
     }
 
+    /// Whether the machine itself is the sandbox, as the `disposable` profile declares.
+    pub fn is_disposable(&self) -> bool {
+        self.settings.sandbox.is_disposable
+    }
+
     /// `auto` needs a sandbox, and a folder that could be a project.
     pub fn mode_in_force(&self, chosen: Mode, contained: bool) -> Mode {
-        if chosen == Mode::Auto && (!contained || self.registration == Registration::Home) {
-            Mode::Cautious
-        } else {
-            chosen
-        }
+        let lacks_project = self.registration == Registration::Home && !self.is_disposable();
+        if chosen == Mode::Auto && (!contained || lacks_project) { Mode::Cautious } else { chosen }
     }
 
     pub fn branch(&self) -> Option<String> {
@@ -392,6 +400,12 @@ enum Unfit {
     Kernel,
     #[error("it is hidden from commands ({0})")]
     Secret(&'static str),
+}
+
+/// Whether undo can take a snapshot of the folder. The home folder will do here, but `/` is too large.
+fn is_disposable_root(folder: &Path, dirs: &Dirs) -> bool {
+    let is_home = folder == dirs.home && folder.parent().is_some();
+    is_home || unfit_as_root(folder, dirs, &Variables::default()).is_none()
 }
 
 fn unfit_as_root(folder: &Path, dirs: &Dirs, variables: &Variables) -> Option<Unfit> {
