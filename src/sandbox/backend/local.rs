@@ -53,7 +53,7 @@ impl Backend for Local {
         (launch.adjust)(&mut view.plan);
         let (invocation, given) =
             given_files::write_given_files(&mut view, &launch.invocation, &planner.folder)?;
-        let guest = Guest { proxy: None, spare_bash: Vec::new() };
+        let guest = Guest { proxy: None, spare_bash: Vec::new(), on_open_machine: None };
         let mut process =
             Process::guest(Launcher::start()?, &invocation, &view.plan.environment, guest, None)?;
         process.keep(given);

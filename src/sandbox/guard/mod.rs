@@ -116,6 +116,10 @@ impl Baseline {
     ) -> (Vec<Quarantined>, Result<View, Problem>) {
         let look = || sandbox.view(self.scope.clone());
         let mut view = look();
+        // On a throw-away machine nothing runs later with rights that the command lacked.
+        if view.as_ref().is_ok_and(|view| view.workspace.is_disposable()) {
+            return (Vec::new(), view);
+        }
         for _ in 0..ROUNDS {
             if !view.as_ref().is_ok_and(|view| self.unlock(view)) {
                 break;

@@ -12,7 +12,7 @@ use nix::unistd::Pid;
 use super::stragglers::{self, Stragglers};
 use super::supervisor::Supervisor;
 use super::watchdog::{self, Watchdog};
-use super::wire::{Channel, Confinement, Ending, Failure, Order, Step};
+use super::wire::{Channel, Confinement, Ending, Failure, Guest, Order, Step};
 use super::{interrupt, process_table};
 
 const KILLED: i32 = 128 + libc::SIGKILL;
@@ -32,9 +32,11 @@ pub fn wait_for(
     channel: &Channel,
     command: Pid,
     confinement: Option<&Confinement>,
-    ends_the_rest: bool,
+    guest: Option<&Guest>,
     supervisor: Option<Arc<Supervisor>>,
 ) -> Result<Ending, Failure> {
+    // What a run outside leaves behind runs on, as it would from the user's shell.
+    let ends_the_rest = guest.is_some() || confinement.is_some();
     let confinement = confinement.filter(|confinement| confinement.unshared.is_none());
     let (ended, endings) = mpsc::channel();
     let ordered = ended.clone();
@@ -55,7 +57,8 @@ pub fn wait_for(
         .and_then(|_| thread::Builder::new().spawn(move || reap(command, &ended)))
         .step("start a thread")?;
 
-    let watchdog = confinement.map(Watchdog::new);
+    let open_machine = guest.and_then(|guest| guest.on_open_machine);
+    let watchdog = confinement.map(Watchdog::new).or(open_machine.map(Watchdog::of_descendants));
     let mut ending = Ending { status: KILLED, ..Ending::default() };
     let mut status = None;
     let mut is_interrupted = false;
@@ -96,6 +99,8 @@ pub fn wait_for(
         // The reaper speaks when it has no child left. Failing that, the kernel clears up as we end.
         ending.is_last = is_alone()
             || (finished && endings.recv_timeout(watchdog::INTERVAL).is_ok() && is_alone());
+    } else if finished && open_machine.is_some() && ending.limit.is_none() {
+        ending.left_running = process_table::has_children();
     } else if !finished || ends_the_rest {
         ending.left_running = process_table::kill_descendants() && finished;
     }

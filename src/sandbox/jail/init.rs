@@ -122,10 +122,8 @@ fn start(
 
     let mut ending = match started {
         Ok(child) => {
-            // What a run outside leaves behind runs on, as it would from the user's shell.
-            let ends_the_rest = guest.is_some() || confinement.is_some();
             let command = Pid::from_raw(child.id() as i32);
-            ending::wait_for(channel, command, confinement, ends_the_rest, supervisor.clone())?
+            ending::wait_for(channel, command, confinement, guest, supervisor.clone())?
         }
         Err(error) => {
             let _ =

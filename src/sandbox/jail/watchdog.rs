@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use nix::unistd::{SysconfVar, sysconf};
 
-use super::process_table::{State, other_processes};
-use super::wire::{Confinement, Limit};
+use super::process_table::{State, descendants, other_processes};
+use super::wire::{Confinement, Limit, TreeLimits};
 use crate::fs::files;
 
 pub const INTERVAL: Duration = Duration::from_millis(100);
@@ -15,16 +15,23 @@ pub struct Watchdog {
     processes: u64,
     memory: u64,
     page: u64,
+    /// Whether `/proc` lists only the command's processes.
+    has_namespace: bool,
 }
 
 impl Watchdog {
     pub fn new(confinement: &Confinement) -> Self {
+        let limits = TreeLimits { processes: confinement.processes, memory: confinement.memory };
+        Self { has_namespace: true, ..Self::of_descendants(limits) }
+    }
+
+    pub fn of_descendants(TreeLimits { processes, memory }: TreeLimits) -> Self {
         let page = sysconf(SysconfVar::PAGE_SIZE).ok().flatten().unwrap_or(4096) as u64;
-        Self { processes: confinement.processes, memory: confinement.memory, page }
+        Self { processes, memory, page, has_namespace: false }
     }
 
     pub fn passed_limit(&self) -> io::Result<Option<Limit>> {
-        Ok(self.judge(&other_processes()?))
+        Ok(self.judge(&if self.has_namespace { other_processes()? } else { descendants() }))
     }
 
     fn judge(&self, pids: &[i32]) -> Option<Limit> {

@@ -168,6 +168,16 @@ pub struct Guest {
     pub proxy: Option<Proxy>,
     /// Runs bash where the image has none.
     pub spare_bash: Vec<OsString>,
+    /// Set where the whole machine is the sandbox. The command's own tree is held to these, and what it
+    /// leaves behind when it ends by itself runs on.
+    pub on_open_machine: Option<TreeLimits>,
+}
+
+/// The most processes and threads, and bytes of memory, that a command and its descendants may have.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct TreeLimits {
+    pub processes: u64,
+    pub memory: u64,
 }
 
 /// What `init` enforces on a command besides the mounts.

@@ -123,6 +123,7 @@ impl Backend for Docker {
             given_files::write_given_files(&mut view, &launch.invocation, folder)?;
         fit_to_image(&mut invocation, &launch.role, containers.user.0);
         let guest = Guest {
+            on_open_machine: None,
             proxy: Some(proxy).filter(|proxy| proxy.has_network),
             spare_bash: containers.bundle.bash(),
         };
