@@ -25,6 +25,9 @@ pub struct Args {
     /// Print one JSON object a line
     #[arg(long)]
     pub json: bool,
+    /// With --json, also print each request to a model, with its tokens and reasoning
+    #[arg(long, requires = "json")]
+    requests: bool,
     /// Print only the last answer, as JSON that fits this JSON Schema
     #[arg(long, value_name = "FILE", value_hint = clap::ValueHint::FilePath)]
     output_schema: Option<PathBuf>,
@@ -79,6 +82,7 @@ async fn start(app: &mut App, args: &Args, resume: Resume) -> Result<Turn, Probl
     let piped = if args.prompt == "-" { None } else { stdin::gather().await? };
     let is_dry = args.rehearsal.dry_run;
     let checkout = worktree::Checkout::around(&workspace);
+    let profile = workspace.settings.permissions.profile.clone();
     let started = agent::start(agent::Setup {
         is_dry,
         budget: agent::Budget::new(args.max_steps, args.max_cost),
@@ -86,7 +90,7 @@ async fn start(app: &mut App, args: &Args, resume: Resume) -> Result<Turn, Probl
         ..app.setup(workspace, endpoint, resume, false)
     })?;
     let form = if args.json {
-        Form::Json(JsonLines::new(started.conversation))
+        Form::Json(JsonLines::new(started.conversation, profile, args.requests))
     } else {
         Form::Text(Plain::new(print::err))
     };
