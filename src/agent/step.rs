@@ -81,7 +81,7 @@ async fn ask_model(session: &Session) -> Result<Reply, Problem> {
     let messages = std::mem::take(&mut log.history.borrow_mut().thread.messages);
     let tools = session.declared_tools();
     let request = Request {
-        system: &prompt::system(&tools),
+        system: &prompt::system(&tools, &session.workspace()),
         tools: &tools,
         messages: &messages,
         cache_key: &log.conversation,

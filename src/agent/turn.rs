@@ -1,7 +1,7 @@
 //! One turn: its start, the model loop over the conversation's own history, and the lines that end it.
 
 use super::checks::{diagnostics, receipt, verify};
-use super::commands::review;
+use super::commands::{review, sharing};
 use super::context::{bearings, guidance, job_news, piped_input};
 use super::hooks::prompts::{hear_prompt, title_until_heard, withdraw, withdraw_if_hooked};
 use super::invoking::Invoked;
@@ -11,7 +11,7 @@ use super::progress::Progress;
 use super::session::Session;
 use super::unfinished::{CUT_AT_LIMIT, Unfinished};
 use super::{extensions, hooks, invoking, mcp, rehearsing, step, task, undoing};
-use crate::config::DEFAULT_PROFILE;
+use crate::config::{self, DEFAULT_PROFILE};
 use crate::diagnostics::OrLog;
 use crate::problem::Problem;
 use crate::protocol::{Block, CallResult, Event, Level, Outcome, Reply, Stop};
@@ -72,6 +72,7 @@ pub async fn run(session: &Session, prompt: String, is_rehearsal: bool) -> bool 
         session.with_tools(|tools| tools.port_summary()).await.or_warn().unwrap_or_default();
     tally.serving = ports.addresses;
     tally.listening = ports.unpublished;
+    job_news::leave_running(session).await;
     piped_input::warn_of_rest(session).await;
     log.record(Event::TurnFinished { outcome, changed, tally }).await;
     session.with_tools(|tools| tools.undo.collect()).await.or_warn();
@@ -145,6 +146,10 @@ async fn prepare(session: &Session, title: &str, is_rehearsal: bool) -> Result<(
     let name = session.workspace().settings.permissions.profile.clone();
     if log.history.borrow().profile.as_deref().unwrap_or(DEFAULT_PROFILE) != name {
         log.record(Event::Profile { name }).await;
+    }
+    if let Some(warning) = config::disposable_warning(&session.workspace().settings) {
+        session.warn_once(warning).await;
+        sharing::learn_secrets(session).await?;
     }
     if let Some(warning) = session.probe().await? {
         log.notice(Level::Warning, warning).await;

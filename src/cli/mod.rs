@@ -58,7 +58,7 @@ use crate::config::{BackendName, Dirs, Flags};
 use crate::problem::Problem;
 use crate::protocol::Mode;
 use crate::sandbox::jail::{self, helper};
-use crate::sandbox::selftest;
+use crate::sandbox::{keeper, selftest};
 use crate::tui;
 
 /// A coding assistant that you can leave running: its commands run at once, in a kernel sandbox.
@@ -82,7 +82,7 @@ struct Cli {
     /// What contains the commands
     #[arg(long, global = true, help_heading = SHARED, value_name = "BACKEND")]
     sandbox: Option<BackendName>,
-    /// Which tools exist and how strictly they are held: default, strict, secure, personal or your own
+    /// Which tools exist and how strictly they are held: default, strict, secure, personal, disposable or your own
     #[arg(long, global = true, help_heading = SHARED, value_name = "NAME")]
     profile: Option<String>,
     /// The model's name
@@ -186,6 +186,7 @@ pub fn main() -> ExitCode {
         [jail::container_init::ARGUMENT, socket, program, arguments @ ..] => {
             return jail::container_init::main(socket, program, arguments);
         }
+        [keeper::ARGUMENT] => return keeper::main(),
         [selftest::ARGUMENT, attempt @ ..] => return selftest::attempt(attempt),
         [tui::own_shell::ARGUMENT, line] => return tui::own_shell::main(line),
         _ => {}

@@ -109,6 +109,8 @@ pub async fn run(app: &App, as_json: bool, check: Check) -> Result<u8, Problem> 
         };
         let standing = match workspace.registration {
             _ if workspace.policy.is_some() => "under a policy file",
+            Registration::Registered if workspace.is_disposable() => "undo saves all of it",
+            _ if workspace.is_disposable() => "undo saves only the paths that a call names",
             Registration::Registered => "registered",
             Registration::Unregistered => {
                 "not registered, so read-only; `backstay project add` registers it"
@@ -166,10 +168,14 @@ pub async fn run(app: &App, as_json: bool, check: Check) -> Result<u8, Problem> 
                     .as_ref()
                     .map_or_else(|| backend::describe(settings).ready, ToString::to_string),
             ),
-            ("writes", writes.join(", ")),
+            (
+                "writes",
+                if workspace.is_disposable() { "anywhere".into() } else { writes.join(", ") },
+            ),
             (
                 "network",
                 match settings.network.mode {
+                    _ if workspace.is_disposable() => "all that the machine can reach".to_owned(),
                     NetworkMode::None => "only the conversation's own loopback".to_owned(),
                     NetworkMode::Proxy if workspace.policy.is_some() => {
                         format!("only what the policy allows: [{}]", hosts.join(", "))

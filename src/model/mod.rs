@@ -45,7 +45,7 @@ pub use endpoint::{Endpoint, LIST_WAIT};
 pub use facts::{EFFORTS, Facts};
 pub use listing::Listed;
 pub use probe::{Probed, probe};
-pub use providers::{hosted, named as provider_named};
+pub use providers::{hosted, named as provider_named, secret_variables};
 pub use search::resolve;
 pub use setup::{name_server, server_named, store_key};
 pub use types::{Message, Model, Progress, Request, ToolResult};

@@ -98,6 +98,11 @@ pub(super) fn all() -> impl Iterator<Item = &'static Provider> {
     TABLE.hosted.iter().chain(&TABLE.cloud)
 }
 
+/// The variables in which any built-in provider's key or headers can be.
+pub fn secret_variables() -> impl Iterator<Item = &'static str> {
+    all().flat_map(|it| it.key_variables().into_iter().chain(it.header_list_variable.as_deref()))
+}
+
 pub fn named(name: &str) -> Option<&'static Provider> {
     all().find(|provider| provider.name.eq_ignore_ascii_case(name))
 }

@@ -14,6 +14,8 @@ use crate::config::{EnvMode, SandboxSettings};
 #[derive(Clone, Default, PartialEq)]
 pub struct Variables(pub BTreeMap<OsString, OsString>);
 
+/// A shorter value could be an ordinary word.
+const MIN_SECRET: usize = 12;
 /// Ways to agents, buses, desktops and proxies, none of which can be reached from inside.
 const HOST_CHANNELS: &[&str] = &[
     "SSH_AUTH_SOCK",
@@ -149,7 +151,7 @@ impl Variables {
         });
         let texts =
             secrets.map(|(name, value)| (name.display().to_string(), value.display().to_string()));
-        texts.filter(|(_, value)| value.len() >= 12 && !value.starts_with('/'))
+        texts.filter(|(_, value)| value.len() >= MIN_SECRET && !value.starts_with('/'))
     }
 
     /// Those values must not pass under another name either.
@@ -180,6 +182,21 @@ impl Variables {
         let mut all = self.clone();
         all.0.remove(OsStr::new("BACKSTAY_API_KEY"));
         all
+    }
+
+    /// Drops these variables, unless `sandbox.env_keep` has them, and any other that holds one's value.
+    pub fn without<'a>(
+        mut self,
+        names: impl Iterator<Item = &'a str>,
+        settings: &SandboxSettings,
+    ) -> Self {
+        let dropped = names.map(OsStr::new).filter(|name| !is_kept(name, settings));
+        let values = dropped.filter_map(|name| self.0.remove(name)?.into_string().ok());
+        let values: Vec<String> = values.filter(|value| value.len() >= MIN_SECRET).collect();
+        self.0.retain(|name, value| {
+            is_kept(name, settings) || !values.iter().any(|it| value.to_string_lossy().contains(it))
+        });
+        self
     }
 
     /// For a run outside that the user did not see. It keeps the ways to the desktop.

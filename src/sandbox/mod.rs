@@ -45,5 +45,5 @@ pub use jail::wire::TerminalOrder;
 pub use launch::{COMMAND_VARIABLE, Invocation, Launch, Role};
 pub use process::finished::{Cut, Finished};
 pub use process::pty::Pty;
-pub use process::{Process, Waited};
+pub use process::{Process, Waited, keeper};
 pub use wanted_exits::wanted_exits;

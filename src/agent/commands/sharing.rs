@@ -47,7 +47,7 @@ pub fn share(session: &Session, command: &str, output: String) {
     });
 }
 
-/// The user's command had no sandbox, so it could print any mask, and any variable.
+/// For output of a command with no sandbox, which could print any mask, and any variable.
 pub async fn learn_secrets(session: &Session) -> Result<(), Problem> {
     let workspace = session.workspace();
     for (name, value) in workspace.variables.secrets(&workspace.settings.sandbox) {

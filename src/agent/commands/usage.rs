@@ -116,7 +116,7 @@ fn parts(session: &Session) -> BTreeMap<String, usize> {
     let mut parts = BTreeMap::<String, usize>::new();
     let mut add = |label: &str, bytes| *parts.entry(label.to_owned()).or_default() += bytes;
     let tools = session.declared_tools();
-    add("system prompt", prompt::system(&tools).len());
+    add("system prompt", prompt::system(&tools, &session.workspace()).len());
     for tool in &tools {
         add(if is_mcp_tool(&tool.name) { "MCP tools" } else { "tools" }, window::tool_size(tool));
     }

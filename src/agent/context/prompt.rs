@@ -8,8 +8,9 @@ use crate::sandbox::backend;
 use crate::secrets::stored::{self, HANDLE, Secret};
 use crate::workspace::{Registration, Workspace};
 
-pub fn system(tools: &[ToolSpec]) -> String {
+pub fn system(tools: &[ToolSpec], workspace: &Workspace) -> String {
     let limits = match tools.iter().any(|tool| tool.name == "shell") {
+        true if workspace.is_disposable() => include_str!("../../../assets/disposable-prompt.md"),
         true => include_str!("../../../assets/sandbox-prompt.md"),
         false => include_str!("../../../assets/no-shell-prompt.md"),
     };
@@ -40,7 +41,19 @@ pub fn tools(workspace: &Workspace, available: Available) -> Vec<ToolSpec> {
             .description
             .replace("FOLDERS", if folders.is_empty() { "nothing else" } else { &folders });
     }
+    let shell = tools.iter_mut().find(|tool| tool.name == "shell");
+    if let Some(shell) = shell.filter(|_| workspace.is_disposable()) {
+        leave_out_sandbox(shell);
+    }
     tools
+}
+
+fn leave_out_sandbox(shell: &mut ToolSpec) {
+    shell.description = (shell.description.replace(" in the sandbox", ""))
+        .replace("Its processes end with it, so start", "Start");
+    if let Some(properties) = shell.parameters["properties"].as_object_mut() {
+        properties.shift_remove("needs");
+    }
 }
 
 /// By its name, since OpenAI's models are also served by others.
@@ -82,7 +95,9 @@ pub fn context(workspace: &Workspace, mode: Mode, contained: bool, attached: boo
         ),
     );
     add(
-        workspace.registration != Registration::Registered && workspace.policy.is_none(),
+        workspace.registration != Registration::Registered
+            && workspace.policy.is_none()
+            && !workspace.is_disposable(),
         "This folder is not a registered project, so it is read-only.",
     );
     add(
@@ -195,8 +210,8 @@ mod tests {
         let contexts = [Mode::Auto, Mode::Cautious, Mode::Plan]
             .map(|mode| context(&workspace, mode, true, true));
         insta::with_settings!({snapshot_path => "../../../snapshots", prepend_module_to_snapshot => false, omit_expression => true}, {
-            insta::assert_snapshot!("system_prompt", system(&tools));
-            insta::assert_snapshot!("system_prompt_without_shell", system(&[]));
+            insta::assert_snapshot!("system_prompt", system(&tools, &workspace));
+            insta::assert_snapshot!("system_prompt_without_shell", system(&[], &workspace));
             insta::assert_snapshot!("tools", Vec::from_iter(tools.iter().map(in_words)).join("\n"));
             insta::assert_snapshot!("context", contexts.join("\n\n"));
         });

@@ -81,7 +81,7 @@ pub fn used(session: &Session) -> u64 {
 
 fn fixed_bytes(session: &Session) -> usize {
     let tools = session.declared_tools();
-    prompt::system(&tools).len() + tools.iter().map(tool_size).sum::<usize>()
+    prompt::system(&tools, &session.workspace()).len() + tools.iter().map(tool_size).sum::<usize>()
 }
 
 /// Whether the next request would nearly fill the window or hold too many images, and a compaction

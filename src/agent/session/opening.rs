@@ -28,6 +28,12 @@ impl Session {
         match workspace.registration {
             _ if workspace.policy.is_some() => {}
             Registration::Registered => {}
+            _ if workspace.is_disposable() => {
+                let text = format!(
+                    "{folder} cannot be a project, so undo holds only the paths that a file tool or a command's line names; start in a narrower folder to have all of it saved"
+                );
+                self.tell(Level::Warning, text).await;
+            }
             Registration::Home => {
                 let text = format!(
                     "{folder} is the home folder or above it, which is never a write root, so the mode is cautious and only $SCRATCH is writable; start in a project's folder instead"

@@ -101,7 +101,7 @@ impl Dialogue for Task<'_> {
             false => Event::Activity("working on a task".into()),
         };
         session.log.show(activity).await;
-        let system = prompt::system(tools);
+        let system = prompt::system(tools, &session.workspace());
         let cache_key = format!("{}-task", session.log.conversation);
         let messages = &mut history.thread.messages;
         loop {

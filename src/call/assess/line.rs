@@ -7,8 +7,8 @@ use super::host_losses::{Host, NO_SANDBOX};
 use super::install::{Allowance, Installs};
 use super::losses::{self, Purpose};
 use super::machine::{Machine, Places};
-use super::needs;
 use super::programs::Finder;
+use super::{disposable, needs};
 use crate::config::NetworkMode;
 use crate::planner::{Scope, View};
 use crate::policy::assessment::Assessment;
@@ -53,7 +53,7 @@ impl Reader<'_> {
             .into());
         }
         let (mut found, install) = self.predict(request)?;
-        if found.exits.len() > MAX_EXITS {
+        if found.exits.len() > MAX_EXITS && !workspace.is_disposable() {
             return Err(format!("the line leaves the sandbox in more than {MAX_EXITS} ways; split it, or name a folder in needs.write").into());
         }
         let folder = found
@@ -77,7 +77,8 @@ impl Reader<'_> {
         let Self { tools, context, .. } = self;
         let Shell { line, needs, .. } = request;
         let workspace = &*context.workspace;
-        let is_sent_outside = needs.outside == Some(true) || !context.contained;
+        let wants_outside = needs.outside == Some(true) && !workspace.is_disposable();
+        let is_sent_outside = wants_outside || !context.contained;
         let mut state =
             if context.contained { lock(&tools.shell).clone() } else { ShellState::default() };
         if is_sent_outside {
@@ -126,6 +127,10 @@ impl Reader<'_> {
         };
         let machine = Machine { view: &view, places: &places, shell: &state, folder: &folder };
         let mut found = analyse(line, &effects, &machine, asked.clone());
+        if workspace.is_disposable() {
+            found.exits = disposable::remaining(found.exits, &view.plan);
+            return Ok((found, None));
+        }
         if found.leaves() {
             if context.contained {
                 found = as_outside_line(&request.command, found, &machine, asked);
@@ -262,6 +267,7 @@ fn analyse(line: &Line, effects: &Effects, machine: &Machine, asked: Vec<Exit>) 
         home: &workspace.dirs.home,
         facts: machine,
         is_offline: workspace.settings.network.mode == NetworkMode::None,
+        is_disposable: workspace.is_disposable(),
         exits: asked,
         ruled: workspace.ruled_hosts(),
     };

@@ -2,6 +2,7 @@
 //! reads a shell line, and the cautions that hold for every tool are added here. Nothing changes.
 
 pub mod assessed;
+mod disposable;
 mod host_losses;
 mod install;
 mod line;

@@ -45,7 +45,7 @@ impl<C: Client> Decider<'_, C> {
             return Err(Failure::Interrupted);
         }
         self.client.show(words::activity("running", &assessed.call)).await;
-        if assessed.found.is_unchecked {
+        if assessed.found.is_unchecked && !context.workspace.is_disposable() {
             self.client.notice(Level::Info, UNCHECKED).await;
         }
         let conditions = self.client.conditions();

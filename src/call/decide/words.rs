@@ -96,6 +96,7 @@ pub fn allowed_by(basis: Basis, exit: &Exit, workspace: &Workspace) -> String {
             )
         }
         Basis::OpenHost => format!("network.allow allowed {phrase}"),
+        Basis::Disposable => format!("the profile allowed {phrase}"),
         Basis::Mirror => format!("an install may reach your package index, {resource}"),
         Basis::Install => format!("the installer reached {resource}"),
         Basis::HookSetting => "your config runs this hook outside the sandbox".into(),

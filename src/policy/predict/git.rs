@@ -114,17 +114,17 @@ impl Predictor<'_> {
                 if let Some(exit) =
                     self.facts.resolve(&path).filter(|_| pushes).and_then(|it| self.to_write(&it))
                 {
-                    push(self, name.to_owned());
+                    if !self.is_disposable {
+                        push(self, name.to_owned());
+                    }
                     self.add(Exit { called: vec!["push".into()], ..exit });
                 }
                 continue;
             }
             let address = Address::of_remote(&url, Port::Unsaid);
             // The config is the user's, so a loopback port in it is one of the host's.
-            if address
-                .as_ref()
-                .is_some_and(|address| !is_configured && self.is_own_address(address))
-            {
+            let may_be_own = !is_configured || self.is_disposable;
+            if may_be_own && address.as_ref().is_some_and(|address| self.is_own_address(address)) {
                 continue;
             }
             if pushes {

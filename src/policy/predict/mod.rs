@@ -64,6 +64,8 @@ pub struct Predictor<'a> {
     pub home: &'a Path,
     pub facts: &'a dyn Facts,
     pub is_offline: bool,
+    /// The whole machine is the sandbox, so no program has to leave, and what stays on it is no upload.
+    pub is_disposable: bool,
     /// What is known so far, starting with the call's `needs`.
     pub exits: Vec<Exit>,
     /// The hosts that rules name. A loopback port among them is the host's.
@@ -209,7 +211,7 @@ impl Predictor<'_> {
     }
 
     fn leave(&mut self, entry: &'static ProgramFacts, line: &Line, asked: &[Exit]) {
-        let Some(kind) = entry.exit else { return };
+        let Some(kind) = entry.exit.filter(|_| !self.is_disposable) else { return };
         if let Some(channel) = &entry.channel {
             let assigned = line.assigned.iter().rfind(|(name, _)| name == channel);
             let value = assigned

@@ -40,6 +40,7 @@ fn analyse(plan: &Plan, text: &str) -> (Vec<&'static str>, bool) {
     let home = Path::new("/h");
     let effects = Effects::of(&line);
     let mut predictor = Predictor {
+        is_disposable: false,
         plan,
         home,
         facts: &Empty,

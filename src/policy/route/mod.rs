@@ -20,6 +20,7 @@ use std::path::Path;
 
 use super::assessment::{Assessment, ExitBatch};
 use super::exit::{Exit, Grant};
+use super::reason::Reason;
 use super::rules::{self, Capability};
 use super::why::Why;
 use crate::config::Settings;
@@ -51,6 +52,8 @@ pub enum Basis {
     HookSetting,
     /// `[[secrets.use]]` covers the command.
     SecretSetting,
+    /// The `disposable` profile allows it.
+    Disposable,
     /// The user overrode the reviewer's refusal.
     Override,
     /// This judge allowed it after the command had given up, which covers one more try.
@@ -183,6 +186,9 @@ impl Router<'_> {
         if standing.permits.iter().any(|permit| permit.covers(exit, found.outside_run.as_ref())) {
             return Some(Basis::Permit);
         }
+        if standing.settings.sandbox.is_disposable && is_free_when_disposable(exit) {
+            return Some(Basis::Disposable);
+        }
         match &exit.grant {
             Grant::Outside if found.is_outside_hook => Some(Basis::HookSetting),
             Grant::Secret(used) if used.allowance.is_some() => Some(Basis::SecretSetting),
@@ -238,8 +244,7 @@ impl Router<'_> {
             }
             DecidedBy::Reviewer | DecidedBy::Nobody => None,
         };
-        let serves_credentials =
-            matches!(&exit.grant, Grant::Host(host) if host.name.parse().is_ok_and(is_link_local));
+        let serves_credentials = matches!(&exit.grant, Grant::Host(host) if is_link_local(host));
         let of_cloud = Why::Stated("a cloud machine's credentials are served at such an address");
         exit.for_user.or_else(by_kind).or(serves_credentials.then_some(of_cloud))
     }
@@ -277,11 +282,23 @@ fn is_public_https(host: &Host) -> bool {
     is_name && host.port == 443
 }
 
-fn is_link_local(address: IpAddr) -> bool {
-    match address {
-        IpAddr::V4(address) => address.is_link_local(),
-        IpAddr::V6(address) => {
+/// Whether it only changes the machine or fetches something, and the user's config has not restricted it.
+fn is_free_when_disposable(exit: &Exit) -> bool {
+    match &exit.grant {
+        Grant::Write(_) | Grant::Read(_) | Grant::Open(_) => exit.reason != Some(Reason::UserMask),
+        Grant::Host(host) => !is_link_local(host),
+        // With no snapshot or no room, undo would hold nothing of the turn.
+        Grant::Loss(_) => !matches!(exit.reason, Some(Reason::Loss(cause)) if cause.is_general()),
+        _ => false,
+    }
+}
+
+fn is_link_local(host: &Host) -> bool {
+    match host.name.parse() {
+        Ok(IpAddr::V4(address)) => address.is_link_local(),
+        Ok(IpAddr::V6(address)) => {
             address.is_unicast_link_local() || address.segments()[..2] == [0xfd00, 0xec2]
         }
+        Err(_) => false,
     }
 }

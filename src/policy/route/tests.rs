@@ -1,6 +1,7 @@
 //! The decision as tables: a situation on the left, and who decides on the right.
 
 use super::*;
+use crate::fs::observer::LossCause;
 use crate::policy::exit::SecretUse;
 use crate::protocol::ExitKind::{
     AboveRoot, Bus, Desktop, Destructive, MaskedRead, Persistence, Privilege, Secret, SyncedWrite,
@@ -57,6 +58,10 @@ fn check(exits: &[Exit], change: impl FnOnce(&mut Situation)) -> Routing {
         turn: &it.turn,
     };
     route(&it.batch, &it.found, &standing)
+}
+
+fn disposable(it: &mut Situation) {
+    it.settings.sandbox.is_disposable = true;
 }
 
 fn host(name: &str) -> Exit {
@@ -144,6 +149,11 @@ fn answers_and_cautions_change_the_route_of_an_exit() {
             Allowed(Basis::OpenHost),
         ),
         (host("new.test"), &[|it| it.found.exits.push(secret(None))], User(Why::HoldsSecretValue)),
+        (host("new.test"), &[disposable], Allowed(Basis::Disposable)),
+        (host("new.test"), &[disposable, |it| it.tainted = true], User(Why::Tainted)),
+        (write(Persistence, "/h/.bashrc"), &[disposable], Allowed(Basis::Disposable)),
+        (write(Write, "/a"), &[disposable, |it| it.mode = Mode::Plan], Barred(Why::PlanMode)),
+        (Exit::loss("a", LossCause::DiskFull), &[disposable], User(Why::NoDeleteAsked)),
         (host("ruled.test"), &[], Allowed(Basis::Rule(3))),
         (host("ruled.test"), &[|it| it.found.takes_rules = false], Reviewer),
         (host("ruled.test"), &[|it| it.tainted = true], User(Why::Tainted)),

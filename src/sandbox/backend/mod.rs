@@ -4,6 +4,7 @@
 
 mod bwrap;
 mod closing;
+mod disposable;
 mod docker;
 mod given_files;
 mod interface;

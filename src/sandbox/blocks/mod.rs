@@ -33,6 +33,9 @@ use crate::policy::exit::Grant;
 
 /// All that differed from a run outside, and that the command's caller should hear of.
 pub fn find(view: &View, finished: &Finished, command: &str, output: &str) -> Vec<Block> {
+    if view.workspace.is_disposable() {
+        return Vec::new();
+    }
     let mut blocks = Vec::from_iter(finished.seen.refused.iter().map(|(exit, why)| {
         let resource =
             exit.grant.resource(|path| view.workspace.dirs.show(path)).unwrap_or_default();

@@ -71,7 +71,7 @@ pub fn notes(workspace: &Workspace, finished: &Finished, output: &str) -> Vec<St
         Why::Unjudged | Why::GaveUp | Why::Failed(_) => trouble.to_string(),
     };
     let mut notes: Vec<String> = finished.traffic.troubles.iter().map(advise).collect();
-    if finished.status == 0 || !notes.is_empty() {
+    if finished.status == 0 || !notes.is_empty() || workspace.is_disposable() {
         return notes;
     }
     let said = |phrases: &[&str]| phrases.iter().any(|phrase| output.contains(phrase));

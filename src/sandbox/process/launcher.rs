@@ -127,6 +127,11 @@ impl Launcher {
         }
     }
 
+    /// From now on it is neither killed nor waited for.
+    pub fn disown(&mut self) {
+        self.child = None;
+    }
+
     /// The signal goes to its whole group: a child that bubblewrap has just forked does not yet die
     /// with its parent, and would wait for it for ever.
     pub fn kill(&self) {

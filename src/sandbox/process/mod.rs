@@ -3,12 +3,13 @@
 //! time limit until the launcher reports, and gives a `Finished`.
 
 pub mod finished;
+pub mod keeper;
 pub mod launcher;
 pub mod pty;
 mod start;
 mod stopping;
 
-use std::io::{ErrorKind, PipeReader, Read};
+use std::io::{self, ErrorKind, PipeReader, Read};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
@@ -66,6 +67,8 @@ pub struct Process {
     started_at: i64,
     /// Whether blocks go into its output as they happen, since no result follows.
     pub names_blocks: bool,
+    /// Whether processes that outlive the command run on, and so need a reader for their output.
+    pub leaves_stragglers: bool,
     pub stages: Vec<Stage>,
     /// What must last as long as the command, such as its folder.
     kept: Vec<Box<dyn Send>>,
@@ -161,6 +164,28 @@ impl Process {
         self.kill = CancellationToken::new();
     }
 
+    /// Lets a command that was released run on without Backstay. `input` is our end of its input, and
+    /// `limit` the time limit of the wait that released it.
+    pub fn leave_running(
+        mut self,
+        input: Option<OwnedFd>,
+        limit: Option<Duration>,
+    ) -> io::Result<()> {
+        let used = self.observer.as_mut().map(Observer::time_used).unwrap_or_default();
+        let left = limit.map(|limit| limit.saturating_sub(used));
+        let channel = left.map(|_| self.launcher.channel.as_fd().try_clone_to_owned()).transpose();
+        let started = channel.and_then(|channel| {
+            keeper::start(self.own_output.take(), input.into_iter().chain(channel).collect(), left)
+        });
+        match (&started, left) {
+            // The launcher is killed as we drop it. The command has a session of its own, and stays.
+            (Ok(()), None) => {}
+            // The launcher kills the command once nobody holds its channel.
+            _ => self.launcher.disown(),
+        }
+        started
+    }
+
     /// Serves the command until it has ended. `None` if it was released first.
     fn serve(
         &mut self,
@@ -249,6 +274,9 @@ impl Process {
             let count = read_some(&mut output, &mut buffer);
             sink(&observer.pass(&buffer[..count]));
             drained += count;
+        }
+        if self.leaves_stragglers && ending.left_running && output.is_some() {
+            keeper::start(output, Vec::new(), None).or_warn();
         }
         let (rest, traffic) = observer.finish();
         sink(&rest);

@@ -102,6 +102,7 @@ impl Process {
             journal_reader,
             started_at,
             names_blocks: false,
+            leaves_stragglers: false,
             kill: CancellationToken::new(),
             stages: Vec::new(),
             kept: Vec::new(),

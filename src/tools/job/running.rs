@@ -13,7 +13,7 @@ use crate::diagnostics::OrLog;
 use crate::planner::View;
 use crate::policy::checks::RanCheck;
 use crate::sandbox::blocks::{self, report};
-use crate::sandbox::{Cut, Finished, Process, Pty};
+use crate::sandbox::{Cut, Finished, Process, Pty, Waited};
 use crate::sync::lock;
 use crate::tools::checks::CheckWatch;
 use crate::tools::outcome::Failure;
@@ -38,6 +38,8 @@ pub(super) struct Job {
     pub command: String,
     pub has_open_mask: bool,
     pub stop: CancellationToken,
+    /// Cancelled when it is to run on without Backstay.
+    pub leave: CancellationToken,
     pub state: Mutex<State>,
     pub changed: Condvar,
 }
@@ -128,12 +130,17 @@ impl Job {
         view: &View,
         checks: Option<CheckWatch>,
     ) -> JobNews {
-        let finished = process.wait(output, limit, &self.stop, &mut |bytes| {
-            if !bytes.is_empty() {
-                lock(&self.state).take_in(bytes);
-                self.changed.notify_all();
-            }
-        });
+        let waited =
+            process.wait_or_release(output, limit, &self.stop, &self.leave, &mut |bytes| {
+                if !bytes.is_empty() {
+                    lock(&self.state).take_in(bytes);
+                    self.changed.notify_all();
+                }
+            });
+        let finished = match waited {
+            Waited::Ended(finished) => *finished,
+            Waited::Released(process) => return self.let_go(*process, limit),
+        };
         if let Some(rehearsal) = &view.overlays {
             rehearsal.note_exits_of_job(crate::sandbox::wanted_exits(view, &finished));
         }
@@ -169,6 +176,20 @@ impl Job {
         JobNews { text, is_fault: finished.cut.is_some() }
     }
 
+    /// From here on it counts as ended, since Backstay no longer follows it.
+    fn let_go(&self, process: Process, limit: Option<Duration>) -> JobNews {
+        let mut state = lock(&self.state);
+        let input = match &mut state.channel {
+            Channel::Pipes(input) => input.take().map(Into::into),
+            Channel::Terminal { .. } => None,
+        };
+        let cut = process.leave_running(input, limit).err().map(|it| Cut::Fault(it.to_string()));
+        let words = "left running".to_owned();
+        state.ending = Some(Ending { words, status: 0, cut, checks: Vec::new() });
+        self.changed.notify_all();
+        JobNews { text: None, is_fault: false }
+    }
+
     pub fn is_running(&self) -> bool {
         lock(&self.state).ending.is_none()
     }
@@ -192,6 +213,10 @@ impl Job {
 
     pub fn end(&self) {
         self.stop.cancel();
+        self.wait_for_ending();
+    }
+
+    pub fn wait_for_ending(&self) {
         self.wait_until(Duration::MAX, &CancellationToken::new(), |state| state.ending.is_some());
     }
 

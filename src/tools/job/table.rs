@@ -1,4 +1,4 @@
-//! Background jobs: commands that outlive their call, and end with the conversation.
+//! Background jobs: commands that outlive their call, and end with the conversation unless it leaves them.
 
 use std::fs::File;
 use std::io::{self, PipeReader};
@@ -14,7 +14,7 @@ use super::running::{Channel, Ending, Job, JobNews, State};
 use crate::diagnostics::OrLog;
 use crate::planner::View;
 use crate::protocol::{ExitKind, JobAction};
-use crate::sandbox::Process;
+use crate::sandbox::{Cut, Process};
 use crate::sync::lock;
 use crate::tools::checks::CheckWatch;
 use crate::tools::context::Context;
@@ -92,6 +92,21 @@ impl Jobs {
         jobs.iter().filter(|job| job.turn >= turn).for_each(|job| job.end());
     }
 
+    /// Lets the running jobs go on without Backstay, and says so of each.
+    pub fn leave_running(&self) -> Vec<(u32, String)> {
+        let jobs = lock(&self.jobs).clone();
+        let leave = |job: &Arc<Job>| {
+            job.leave.cancel();
+            job.wait_for_ending();
+            let cut = lock(&job.state).ending.as_ref().and_then(|ending| ending.cut.clone());
+            match cut {
+                Some(Cut::Fault(why)) => (job.id, format!("job {} has ended: {why}", job.id)),
+                _ => (job.id, job.line()),
+            }
+        };
+        jobs.iter().filter(|job| job.is_running()).map(leave).collect()
+    }
+
     pub fn check_room(&self) -> Result<(), Failure> {
         match self.running() < MAX_RUNNING {
             true => Ok(()),
@@ -156,6 +171,7 @@ impl Jobs {
             has_open_mask: context.granted.iter().any(|exit| exit.kind == ExitKind::MaskedRead),
             command: command.to_owned(),
             stop,
+            leave: CancellationToken::new(),
             state: Mutex::new(state),
             changed: Condvar::new(),
         });

@@ -255,10 +255,13 @@ fn wait(
     notes.extend(writable.iter().flat_map(|writable| writable.tidy(toolbox, workspace)));
     notes.extend(view.overlays.iter().flat_map(|overlays| overlays.untold_limits()));
     if finished.left_running {
-        notes.push(
-            "processes that were still running ended with the call; to keep one, use background"
-                .into(),
-        );
+        notes.push(match workspace.is_disposable() {
+            true => "some of its processes run on, and their output is no longer shown".into(),
+            false => {
+                "processes that were still running ended with the call; to keep one, use background"
+                    .into()
+            }
+        });
     }
     notes.extend(carried);
     let hosts = finished.traffic.troubles.iter().filter_map(|trouble| trouble.brief());
