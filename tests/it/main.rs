@@ -13,6 +13,7 @@ mod exits;
 mod faults;
 mod file_tools;
 mod finishing;
+mod fleet;
 mod grants;
 mod layers;
 mod layout;
