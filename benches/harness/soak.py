@@ -1,4 +1,7 @@
-"""`make soak`: mixed calls and interrupts in four instances in one project. It fails if anything grows."""
+"""`make soak`: mixed calls and interrupts in four instances in one project.
+
+It fails if anything grows, or if a process outlives Backstay.
+"""
 
 import argparse
 import os
@@ -10,6 +13,7 @@ from pathlib import Path
 from threading import Barrier
 
 from contenders import Backstay, make_project
+from leftovers import leaves_nothing
 from model import Model
 from terminal import Terminal, family, resident_mib, status
 from wires import Answer, Call
@@ -139,9 +143,13 @@ def main() -> None:
     parser = argparse.ArgumentParser()
     parser.add_argument("binary")
     parser.add_argument("--calls", type=int, default=2000)
+    parser.add_argument("--ends", type=int, default=300)
     arguments = parser.parse_args()
-    with tempfile.TemporaryDirectory(prefix="backstay-soak.") as root:
-        sys.exit(0 if soak(Path(root), arguments.binary, arguments.calls) else 1)
+    passed = True
+    for part, count in ((leaves_nothing, arguments.ends), (soak, arguments.calls)):
+        with tempfile.TemporaryDirectory(prefix="backstay-soak.") as root:
+            passed &= count == 0 or part(Path(root), arguments.binary, count)
+    sys.exit(0 if passed else 1)
 
 
 if __name__ == "__main__":
