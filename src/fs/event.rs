@@ -2,18 +2,20 @@
 //! the call runs, and Backstay's answer. Both cross to the other process as bytes, so their
 //! encoding is here too.
 
-use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
+use std::io;
 use std::path::PathBuf;
 
 use nix::errno::Errno;
+use serde::{Deserialize, Serialize};
 
+use super::Stamp;
 use super::ctime::coarse_now;
 use super::links::LinkIndex;
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct FsEvent {
     /// Absolute, with no link on the way.
+    #[serde(with = "path_bytes")]
     pub path: PathBuf,
     pub act: FsAction,
     /// When the call was made, as `ctime::coarse_now` counts.
@@ -22,11 +24,13 @@ pub struct FsEvent {
     pub is_held: bool,
     /// Set if the path is protected, so that only Backstay can let the change through.
     pub asker: Option<Asker>,
+    /// The file that the call found, if it has no other name. Backstay cannot look unless the call waits.
+    pub found: Option<Stamp>,
 }
 
 /// The program that wants to change a protected path. It saves questions and proves nothing, since
 /// a command can make git do its bidding: the guard checks what was written.
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub enum Asker {
     Git,
     Other,
@@ -38,6 +42,8 @@ pub enum Asker {
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Answer {
     GoOn,
+    /// Like `GoOn`, and undo holds each file of the same folder that has not changed since this time.
+    FolderIsSaved(i64),
     /// For a pin, which is a folder or a link above a protected path: the call is an ordinary one
     /// after all.
     NotMediated,
@@ -51,22 +57,30 @@ pub enum Answer {
 
 impl Answer {
     const SIMPLE: [Self; 4] = [Self::GoOn, Self::NotMediated, Self::Done, Self::ReadOnly];
+    const FOLDER_IS_SAVED: i64 = 4;
+    const FAILS: i64 = 5;
 
-    pub fn encode(self) -> u8 {
-        match self {
-            Self::Fails(errno) => (errno as u8).saturating_add(Self::SIMPLE.len() as u8),
-            simple => Self::SIMPLE.iter().position(|known| *known == simple).unwrap_or(0) as u8,
-        }
+    /// A tag and a number.
+    pub fn encode(self) -> [[u8; 8]; 2] {
+        let words = match self {
+            Self::FolderIsSaved(since) => [Self::FOLDER_IS_SAVED, since],
+            Self::Fails(errno) => [Self::FAILS, errno as i64],
+            simple => [Self::SIMPLE.iter().position(|it| *it == simple).unwrap_or(0) as i64, 0],
+        };
+        words.map(i64::to_ne_bytes)
     }
 
-    pub fn decode(byte: u8) -> Self {
-        let errno = || Self::Fails(Errno::from_raw(i32::from(byte) - Self::SIMPLE.len() as i32));
-        Self::SIMPLE.get(usize::from(byte)).copied().unwrap_or_else(errno)
+    pub fn decode(words: [[u8; 8]; 2]) -> Self {
+        match words.map(i64::from_ne_bytes) {
+            [Self::FOLDER_IS_SAVED, since] => Self::FolderIsSaved(since),
+            [tag @ 0..Self::FOLDER_IS_SAVED, _] => Self::SIMPLE[tag as usize],
+            [_, errno] => Self::Fails(Errno::from_raw(errno as i32)),
+        }
     }
 }
 
 /// What the system call is about to do to the path.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub enum FsAction {
     Create,
     Write,
@@ -75,28 +89,16 @@ pub enum FsAction {
     Mode,
     /// It gets another name.
     Link,
-    Move(PathBuf),
+    Move(#[serde(with = "path_bytes")] PathBuf),
     /// It has other names, and is about to change. `Answer::Done` says that it is now a private copy.
     Unshare,
     /// Any file may be about to change.
     UnshareAll,
 }
 
-const ASKERS: [Option<Asker>; 4] =
-    [None, Some(Asker::Git), Some(Asker::Other), Some(Asker::BlindToMasks)];
-const SIMPLE: [FsAction; 7] = [
-    FsAction::Create,
-    FsAction::Write,
-    FsAction::Remove,
-    FsAction::Mode,
-    FsAction::Link,
-    FsAction::Unshare,
-    FsAction::UnshareAll,
-];
-
 impl FsEvent {
     pub fn held(path: PathBuf, act: FsAction) -> Self {
-        Self { path, act, at: coarse_now(), is_held: true, asker: None }
+        Self { path, act, at: coarse_now(), is_held: true, asker: None, found: None }
     }
 
     /// Tells the index of a name that this may give a file.
@@ -108,35 +110,32 @@ impl FsEvent {
         }
     }
 
-    /// Appends the event. A NUL ends each path, since no path can hold one.
-    pub fn encode(&self, out: &mut Vec<u8>) {
-        let tag = SIMPLE.iter().position(|act| *act == self.act).unwrap_or(SIMPLE.len());
-        let asker = ASKERS.iter().position(|asker| *asker == self.asker).unwrap_or(0);
-        out.extend([tag as u8, self.is_held.into(), asker as u8]);
-        out.extend(self.at.to_ne_bytes());
-        let to = if let FsAction::Move(to) = &self.act { to.as_os_str() } else { "".as_ref() };
-        for path in [self.path.as_os_str(), to] {
-            out.extend(path.as_bytes());
-            out.push(0);
-        }
+    /// Appends the event.
+    pub fn encode(&self, out: &mut Vec<u8>) -> io::Result<()> {
+        postcard::to_io(self, out).map(drop).map_err(io::Error::other)
     }
 
     /// Takes the first event off `bytes`, if all of it is there.
     pub fn decode(bytes: &mut &[u8]) -> Option<Self> {
-        let (&[tag, is_held, asker], rest) = bytes.split_first_chunk()?;
-        let (at, rest) = rest.split_first_chunk()?;
-        let mut parts = rest.splitn(3, |byte| *byte == 0);
-        let mut path = || parts.next().map(|part| PathBuf::from(OsStr::from_bytes(part)));
-        let from = path()?;
-        let to = path()?;
-        *bytes = parts.next()?;
-        let act = SIMPLE.get(usize::from(tag)).cloned().unwrap_or(FsAction::Move(to));
-        Some(Self {
-            path: from,
-            act,
-            at: i64::from_ne_bytes(*at),
-            is_held: is_held != 0,
-            asker: *ASKERS.get(usize::from(asker))?,
-        })
+        let (event, rest) = postcard::take_from_bytes(bytes).ok()?;
+        *bytes = rest;
+        Some(event)
+    }
+}
+
+/// Serde's own form of a path takes only UTF-8.
+mod path_bytes {
+    use std::ffi::OsStr;
+    use std::os::unix::ffi::OsStrExt;
+    use std::path::{Path, PathBuf};
+
+    use serde::{Deserialize, Deserializer, Serializer};
+
+    pub fn serialize<S: Serializer>(path: &Path, to: S) -> Result<S::Ok, S::Error> {
+        to.serialize_bytes(path.as_os_str().as_bytes())
+    }
+
+    pub fn deserialize<'a, D: Deserializer<'a>>(from: D) -> Result<PathBuf, D::Error> {
+        <&[u8]>::deserialize(from).map(|bytes| OsStr::from_bytes(bytes).into())
     }
 }

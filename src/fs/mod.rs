@@ -14,9 +14,11 @@ pub mod files;
 pub mod lease;
 pub mod links;
 pub mod observer;
+mod stamp;
 pub mod watcher;
 mod writer;
 
 pub use attributes::Attributes;
 pub use content::Content;
+pub use stamp::Stamp;
 pub use writer::{FsError, replace};

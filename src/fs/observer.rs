@@ -1,7 +1,7 @@
 //! Whoever wants to hear of each change to a file before it happens. The sandbox calls it and undo implements it,
 //! so that neither imports the other.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::event::FsEvent;
 
@@ -9,6 +9,10 @@ use super::event::FsEvent;
 pub trait FsObserver: Send + Sync {
     /// Returns once all that a held call can destroy is kept.
     fn see(&self, event: &FsEvent) -> Result<(), Loss>;
+    /// A time such that each file of this folder that has not changed since can be removed unheld.
+    fn saved_since(&self, _folder: &Path) -> Option<i64> {
+        None
+    }
     /// Called while the command changes nothing.
     fn rest(&self);
     /// A command runs that has no journal.

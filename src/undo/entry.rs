@@ -4,9 +4,9 @@
 //! by its stamp alone, and is a *gap* in its snapshot.
 
 use std::ffi::{OsStr, OsString};
-use std::fs::Metadata;
-use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
+
+pub use crate::fs::Stamp;
 
 pub type Hash = [u8; 32];
 /// A folder's entries, sorted by name. With their stamps, they are the stat cache as well.
@@ -63,15 +63,6 @@ pub enum Class {
     Objects,
 }
 
-/// What `stat` says of a file. While it stays the same, the file is not read again.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub struct Stamp {
-    pub inode: u64,
-    pub size: u64,
-    pub modified: i64,
-    pub changed: i64,
-}
-
 /// What the store knows a file's bytes by.
 #[derive(Debug, Clone, Copy)]
 pub struct ContentId {
@@ -124,35 +115,6 @@ pub enum Role {
     Arrival,
     /// No file: the entries' hashes say where the git folder's `HEAD` stood.
     Anchor,
-}
-
-impl Stamp {
-    pub fn of(metadata: &Metadata) -> Self {
-        Self {
-            inode: metadata.ino(),
-            size: metadata.len(),
-            modified: nanoseconds(metadata.mtime(), metadata.mtime_nsec()),
-            changed: nanoseconds(metadata.ctime(), metadata.ctime_nsec()),
-        }
-    }
-
-    pub fn of_stat(stat: &libc::stat) -> Self {
-        Self {
-            inode: stat.st_ino,
-            size: stat.st_size as u64,
-            modified: nanoseconds(stat.st_mtime, stat.st_mtime_nsec),
-            changed: nanoseconds(stat.st_ctime, stat.st_ctime_nsec),
-        }
-    }
-
-    /// What a rename or a `chmod` leaves alone.
-    pub fn of_content(self) -> (u64, u64, i64) {
-        (self.inode, self.size, self.modified)
-    }
-}
-
-fn nanoseconds(seconds: i64, rest: i64) -> i64 {
-    seconds.saturating_mul(1_000_000_000).saturating_add(rest)
 }
 
 impl Entry {

@@ -3,6 +3,7 @@
 use std::io::{IoSlice, IoSliceMut};
 use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicI32, Ordering};
 
 use nix::Result;
 use nix::errno::Errno;
@@ -29,9 +30,15 @@ pub struct Caller {
 
 impl Caller {
     pub fn new(thread: i32) -> Result<Self> {
-        let process =
-            files::proc_number(&format!("/proc/{thread}/status"), "Tgid:").ok_or(Errno::ESRCH)?;
-        Ok(Self { process: process as i32, thread })
+        // To read its status takes as long as a whole connection, and to check a guess does not.
+        static LAST_PROCESS: AtomicI32 = AtomicI32::new(0);
+        let guesses = [LAST_PROCESS.load(Ordering::Relaxed), thread];
+        let read = || files::proc_number(&format!("/proc/{thread}/status"), "Tgid:");
+        let process = (guesses.into_iter().find(|it| sys::signal_thread(*it, thread, 0).is_ok()))
+            .or_else(|| Some(read()? as i32))
+            .ok_or(Errno::ESRCH)?;
+        LAST_PROCESS.store(process, Ordering::Relaxed);
+        Ok(Self { process, thread })
     }
 
     /// A path as we must name it to find what the caller would.
@@ -144,7 +151,7 @@ impl Caller {
             Some(sent) => sent,
         };
         if sent == Err(Errno::EPIPE) && flags & libc::MSG_NOSIGNAL == 0 {
-            sys::signal_thread(self.process, self.thread, libc::SIGPIPE);
+            let _ = sys::signal_thread(self.process, self.thread, libc::SIGPIPE);
         }
         sent
     }

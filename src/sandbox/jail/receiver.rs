@@ -8,6 +8,9 @@
 //! doing so. A lone caller is thus answered by the thread that it woke, with no further switch of
 //! threads; and while an answer waits for Backstay or for the user, the other thread receives on.
 //!
+//! A socket call can block, so it joins no queue: the thread that got it makes it. Whenever no thread
+//! is left to receive, another is started.
+//!
 //! The kernel wakes both threads for each call, which slows a burst such as an unpack by a tenth. So
 //! one of them rests during a lone caller's burst, until another caller comes or the answers pause.
 
@@ -19,11 +22,12 @@ use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::thread::{self, Thread};
 use std::time::Duration;
 
+use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, poll};
 
 use super::supervisor::Supervisor;
 use super::target::LastFolder;
-use super::{descriptor, sys};
+use super::{descriptor, seccomp, sys};
 use crate::sync::lock;
 
 const RECEIVING_THREADS: usize = 2;
@@ -49,6 +53,8 @@ struct Queue {
     last_caller: u32,
     calls_in_a_row: usize,
     is_one_resting: bool,
+    /// The threads that receive or rest.
+    free_threads: usize,
 }
 
 /// The threads end with the process.
@@ -67,34 +73,62 @@ pub fn start(supervisor: Arc<Supervisor>, listener: OwnedFd) -> io::Result<()> {
     let flushing = receiver.clone();
     let flusher = thread::Builder::new().spawn(move || flushing.flush_when_quiet())?;
     for _ in 0..RECEIVING_THREADS {
-        let receiver = receiver.clone();
-        let flusher = flusher.thread().clone();
-        thread::Builder::new().spawn(move || receiver.receive(&flusher))?;
+        receiver.add_thread(&mut lock(&receiver.queue), flusher.thread())?;
     }
     Ok(())
 }
 
 impl Receiver {
-    fn receive(&self, flusher: &Thread) {
+    fn add_thread(self: &Arc<Self>, queue: &mut Queue, flusher: &Thread) -> io::Result<()> {
+        let receiver = self.clone();
+        let flusher = flusher.clone();
+        thread::Builder::new().spawn(move || receiver.receive(&flusher))?;
+        queue.free_threads += 1;
+        Ok(())
+    }
+
+    /// Counts the calling thread as busy, and sees to it that another is free.
+    fn leave_off(self: &Arc<Self>, queue: &mut Queue, flusher: &Thread) -> io::Result<()> {
+        queue.free_threads -= 1;
+        if queue.free_threads == 0 { self.add_thread(queue, flusher) } else { Ok(()) }
+    }
+
+    fn receive(self: &Arc<Self>, flusher: &Thread) {
+        let listener = self.listener.as_fd();
         loop {
-            let call = match sys::next_held_call(self.listener.as_fd()) {
+            let call = match sys::next_held_call(listener) {
                 Ok(call) => call,
                 Err(_) if self.has_no_callers() => return,
                 // A signal took the call back before we got it.
                 Err(_) => continue,
             };
             let mut queue = lock(&self.queue);
-            if std::mem::replace(&mut queue.last_caller, call.pid) != call.pid {
+            if seccomp::SOCKET_CALLS.contains(&call.data.nr.into()) {
                 self.end_burst(&mut queue);
-            }
-            queue.calls_in_a_row += 1;
-            queue.calls.push_back(call);
-            if !std::mem::replace(&mut queue.is_being_answered, true) {
+                let relieved = self.leave_off(&mut queue, flusher);
+                drop(queue);
+                match relieved {
+                    Ok(()) => self.supervisor.answer_socket_call(listener, &call),
+                    Err(_) => sys::answer_held_call(listener, call.id, Err(Errno::ENOMEM)),
+                }
+            } else {
+                if std::mem::replace(&mut queue.last_caller, call.pid) != call.pid {
+                    self.end_burst(&mut queue);
+                }
+                queue.calls_in_a_row += 1;
+                queue.calls.push_back(call);
+                if std::mem::replace(&mut queue.is_being_answered, true) {
+                    continue;
+                }
+                // With no thread to receive, calls wait in the kernel.
+                let _ = self.leave_off(&mut queue, flusher);
                 drop(queue);
                 self.answer_queue();
                 self.has_answered.store(true, Ordering::Relaxed);
                 flusher.unpark();
-                self.rest_during_burst();
+            }
+            if !self.come_back() {
+                return;
             }
         }
     }
@@ -108,16 +142,25 @@ impl Receiver {
                 return;
             };
             drop(queue);
-            self.supervisor.answer(&self.listener, call, &last_folder);
+            self.supervisor.answer(self.listener.as_fd(), call, &last_folder);
         }
     }
 
-    fn rest_during_burst(&self) {
+    /// Says whether the calling thread is still needed. During a burst it may rest first.
+    fn come_back(&self) -> bool {
         let mut queue = lock(&self.queue);
-        if queue.calls_in_a_row >= BURST && !std::mem::replace(&mut queue.is_one_resting, true) {
+        if queue.free_threads >= RECEIVING_THREADS {
+            return false;
+        }
+        queue.free_threads += 1;
+        if queue.calls_in_a_row >= BURST
+            && queue.free_threads > 1
+            && !std::mem::replace(&mut queue.is_one_resting, true)
+        {
             let rested = self.rest_is_over.wait_while(queue, |queue| queue.calls_in_a_row >= BURST);
             rested.unwrap_or_else(PoisonError::into_inner).is_one_resting = false;
         }
+        true
     }
 
     fn end_burst(&self, queue: &mut Queue) {

@@ -54,7 +54,7 @@ const FORBIDDEN: &[c_long] = &[
 ];
 
 /// With `CLONE_NEWUSER`, these make a user namespace, which would bring new rights.
-pub const NAMESPACE_CALLS: [c_long; 2] = [libc::SYS_clone, libc::SYS_unshare];
+const NAMESPACE_CALLS: [c_long; 2] = [libc::SYS_clone, libc::SYS_unshare];
 
 fn new_user_namespace() -> Result<Rules, Error> {
     let flag = libc::CLONE_NEWUSER as u64;
@@ -141,6 +141,8 @@ pub fn deny_routes(shut_families: &[i32], shuts_datagrams: bool) -> Result<(), E
     seccompiler::apply_filter(&compile(rules, SeccompAction::Errno(libc::EACCES as u32))?)
 }
 
+pub const SOCKET_CALLS: [c_long; 4] =
+    [libc::SYS_connect, libc::SYS_sendto, libc::SYS_sendmsg, libc::SYS_sendmmsg];
 pub const EXEC_CALLS: [c_long; 2] = [libc::SYS_execve, libc::SYS_execveat];
 
 /// The calls that go to the supervisor, besides those that make a user namespace.

@@ -7,13 +7,12 @@
 
 use std::collections::BTreeSet;
 use std::ffi::OsStr;
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex};
-use std::thread;
 
 use nix::Result;
 use nix::errno::Errno;
@@ -166,10 +165,10 @@ impl Supervisor {
         );
     }
 
-    /// Answers a held call, or starts the thread that will.
+    /// Answers a held call that is no socket call.
     pub fn answer(
-        self: &Arc<Self>,
-        listener: &Arc<OwnedFd>,
+        &self,
+        listener: BorrowedFd,
         call: libc::seccomp_notif,
         last_folder: &LastFolder,
     ) {
@@ -179,30 +178,24 @@ impl Supervisor {
             if let Some(Attempt::Open { file, .. }) = &attempt
                 && let Err(error) = self.show_install(|install| install.see_write(&file.path))
             {
-                return sys::answer_held_call(listener.as_fd(), call.id, Err(error));
+                return sys::answer_held_call(listener, call.id, Err(error));
             }
-            return self.answer_path_call(listener.as_fd(), &call, attempt);
+            return self.answer_path_call(listener, &call, attempt);
         }
         if seccomp::EXEC_CALLS.contains(&number) {
             return match self.show_install(|install| install.see_exec(&call)) {
-                Ok(()) => sys::release_held_call(listener.as_fd(), call.id),
-                Err(error) => sys::answer_held_call(listener.as_fd(), call.id, Err(error)),
+                Ok(()) => sys::release_held_call(listener, call.id),
+                Err(error) => sys::answer_held_call(listener, call.id, Err(error)),
             };
         }
-        if seccomp::NAMESPACE_CALLS.contains(&number) {
-            self.wanted_namespace.store(true, Ordering::SeqCst);
-            return sys::answer_held_call(listener.as_fd(), call.id, Err(Errno::EPERM));
-        }
-        // A socket call can block until another held call is made, so each gets a thread.
-        let supervisor = self.clone();
-        let shared = listener.clone();
-        let answer = move || {
-            let result = supervisor.make(shared.as_fd(), &call);
-            sys::answer_held_call(shared.as_fd(), call.id, result);
-        };
-        if thread::Builder::new().spawn(answer).is_err() {
-            sys::answer_held_call(listener.as_fd(), call.id, Err(Errno::ENOMEM));
-        }
+        // All that is left would make a user namespace.
+        self.wanted_namespace.store(true, Ordering::SeqCst);
+        sys::answer_held_call(listener, call.id, Err(Errno::EPERM));
+    }
+
+    /// Makes a socket call, which can block until another held call is made.
+    pub fn answer_socket_call(&self, listener: BorrowedFd, call: &libc::seccomp_notif) {
+        sys::answer_held_call(listener, call.id, self.make(listener, call));
     }
 
     fn answer_path_call(

@@ -299,9 +299,9 @@ pub fn borrow_descriptor(process: i32, descriptor: RawFd) -> Result<OwnedFd> {
     }
 }
 
-pub fn signal_thread(process: i32, thread: i32, signal: i32) {
+pub fn signal_thread(process: i32, thread: i32, signal: i32) -> Result<()> {
     // SAFETY: the call takes only numbers.
-    unsafe { libc::syscall(libc::SYS_tgkill, process, thread, signal) };
+    Errno::result(unsafe { libc::syscall(libc::SYS_tgkill, process, thread, signal) }).map(drop)
 }
 
 /// A socket's family and type.

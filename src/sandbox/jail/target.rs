@@ -16,7 +16,7 @@ use nix::unistd::Pid;
 
 use super::descriptor::Descriptor;
 use crate::fs::ctime::coarse_now;
-use crate::fs::files;
+use crate::fs::{Stamp, files};
 
 const MAX_LINKS: usize = 40;
 const PAGE: usize = 4096;
@@ -29,6 +29,8 @@ pub struct Target {
     pub kind: Option<u32>,
     /// Set for a regular file that has a name besides this one.
     pub linked: Option<Route>,
+    /// Set for a regular file that has no other name.
+    pub stamp: Option<Stamp>,
 }
 
 /// How a call reaches its file.
@@ -140,16 +142,17 @@ pub fn target(
     for _ in 0..MAX_LINKS {
         let Some((parent, name)) = path.parent().zip(path.file_name()) else {
             let path = last.path_of(&open_folder(&own, &start, &path)?)?;
-            return Ok(Target { path, kind: Some(libc::S_IFDIR), linked: None });
+            return Ok(Target { path, kind: Some(libc::S_IFDIR), linked: None, stamp: None });
         };
         let folder = open_folder(&own, &start, parent)?;
         let place = last.path_of(&folder)?;
         let found = fstatat(&folder, name, AtFlags::AT_SYMLINK_NOFOLLOW).ok();
         let kind = found.map(|found| found.st_mode & libc::S_IFMT);
         if !follows || kind != Some(libc::S_IFLNK) {
-            let is_linked = kind == Some(libc::S_IFREG) && found.is_some_and(|it| it.st_nlink > 1);
-            let linked = is_linked.then_some(Route::Name);
-            return Ok(Target { path: place.join(name), kind, linked });
+            let file = found.filter(|_| kind == Some(libc::S_IFREG));
+            let linked = file.filter(|file| file.st_nlink > 1).map(|_| Route::Name);
+            let stamp = file.filter(|_| linked.is_none()).as_ref().map(Stamp::of_stat);
+            return Ok(Target { path: place.join(name), kind, linked, stamp });
         }
         if place.starts_with("/proc") && place != Path::new("/proc") {
             return behind_proc_link(call, &place.join(name));
@@ -215,9 +218,11 @@ fn behind_proc_link(call: &libc::seccomp_notif, link: &Path) -> Result<Target, U
         }
     });
     match (former, linked) {
-        (None, _) => Ok(Target { kind: Some(file.mode() & libc::S_IFMT), path, linked }),
+        (None, _) => {
+            Ok(Target { kind: Some(file.mode() & libc::S_IFMT), path, linked, stamp: None })
+        }
         (Some(former), Some(_)) => {
-            Ok(Target { path: OsStr::from_bytes(former).into(), kind: None, linked })
+            Ok(Target { path: OsStr::from_bytes(former).into(), kind: None, linked, stamp: None })
         }
         (Some(_), None) => Err(Unread::Harmless),
     }

@@ -1,5 +1,5 @@
-//! What Backstay and its launchers say to each other. Paths are `OsString`s, which survive JSON
-//! when they are not UTF-8.
+//! What Backstay and its launchers say to each other. Paths are `OsString`s, since serde takes a
+//! `PathBuf` only if it is UTF-8.
 
 use std::ffi::OsString;
 use std::fmt::Display;
@@ -381,7 +381,7 @@ impl Channel {
 
     pub fn send(&self, value: &impl Serialize, descriptors: &[BorrowedFd]) -> io::Result<()> {
         let mut body = File::from(memfd_create("backstay", MFdFlags::MFD_CLOEXEC)?);
-        body.write_all(&serde_json::to_vec(value)?)?;
+        body.write_all(&postcard::to_stdvec(value).map_err(io::Error::other)?)?;
         body.rewind()?;
         let all: Vec<RawFd> =
             [body.as_fd()].iter().chain(descriptors).map(AsRawFd::as_raw_fd).collect();
@@ -427,7 +427,7 @@ impl Channel {
         }
         let mut body = Vec::new();
         File::from(descriptors.remove(0)).read_to_end(&mut body)?;
-        Ok(Some((serde_json::from_slice(&body)?, descriptors)))
+        Ok(Some((postcard::from_bytes(&body).map_err(io::Error::other)?, descriptors)))
     }
 
     /// Tells `init` to kill its command. A killed Backstay says the same by closing the channel.

@@ -54,6 +54,8 @@ pub struct JournalReader {
     has_heard: bool,
     waited: Duration,
     archives_and_envs: Vec<PathBuf>,
+    /// The folder of the last removal that waited.
+    last_emptied: PathBuf,
 }
 
 /// A touch that waits for a decision.
@@ -145,6 +147,7 @@ impl JournalReader {
             has_heard: false,
             waited: Duration::ZERO,
             archives_and_envs: Vec::new(),
+            last_emptied: PathBuf::new(),
         }
     }
 
@@ -177,7 +180,7 @@ impl JournalReader {
             self.decided.push((asking.exit, decision));
             self.take(asking.touch);
         }
-        let mut buffer = [0; 16 << 10];
+        let mut buffer = [0; 64 << 10];
         let count = match self.stream.as_mut().map(|stream| stream.read(&mut buffer)) {
             Some(Ok(count @ 1..)) => count,
             ended => {
@@ -290,7 +293,18 @@ impl JournalReader {
                 self.archives_and_envs.push(touch.path.clone());
             }
         }
-        Ruling::Answer(Answer::GoOn)
+        Ruling::Answer(self.saved_since(touch).map_or(Answer::GoOn, Answer::FolderIsSaved))
+    }
+
+    /// Undo must read a folder to tell, so it is asked only from the second removal there.
+    fn saved_since(&mut self, touch: &FsEvent) -> Option<i64> {
+        // That a ref is gone must be on disk first.
+        let removes = touch.is_held && touch.act == FsAction::Remove && !is_in_git(&touch.path);
+        let folder = touch.path.parent().filter(|_| removes && touch.found.is_some())?;
+        if std::mem::replace(&mut self.last_emptied, folder.to_owned()) != folder {
+            return None;
+        }
+        self.listener.as_ref()?.observer.saved_since(folder)
     }
 
     fn mediate(&mut self, touch: &FsEvent) -> Ruling {
@@ -312,7 +326,8 @@ impl JournalReader {
 
     fn answer(&mut self, answer: Answer) {
         // Without an answer the sandbox ends, and that is reported.
-        self.stream.take_if(|stream| stream.write_all(&[answer.encode()]).or_log().is_none());
+        self.stream
+            .take_if(|stream| stream.write_all(answer.encode().as_flattened()).or_log().is_none());
     }
 
     /// Unblocks the sandbox when its command is being ended.
@@ -342,6 +357,10 @@ impl JournalReader {
 fn failure(error: &io::Error) -> Ruling {
     tracing::warn!("the journal refuses a call: {error}");
     Ruling::Answer(Answer::Fails(error.raw_os_error().map_or(Errno::EBUSY, Errno::from_raw)))
+}
+
+fn is_in_git(path: &Path) -> bool {
+    path.iter().any(|part| part.as_encoded_bytes().ends_with(b".git"))
 }
 
 fn is_allowed(decided: &[(Exit, Decision)], exit: &Exit) -> bool {

@@ -161,6 +161,12 @@ impl FsObserver for Journal {
         }
     }
 
+    fn saved_since(&self, folder: &Path) -> Option<i64> {
+        let mut journal_state = self.state();
+        let root_journal = journal_of(&mut journal_state.roots, folder)?;
+        root_journal.preimages.lacks_nothing_in(folder).then_some(root_journal.marks.taken_at)
+    }
+
     fn rest(&self) {
         self.state()
             .roots

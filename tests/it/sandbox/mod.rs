@@ -3,6 +3,7 @@
 mod caches;
 mod containment;
 mod floors;
+mod listings;
 mod masks;
 mod probe;
 mod signals;

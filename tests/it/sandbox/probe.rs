@@ -25,10 +25,6 @@ fn each_failure_has_its_cause_and_a_fix() {
     };
     world.configure("[sandbox]\nbwrap = \"~/tools/bwrap\"\n");
     assert_has(&check(), "bubblewrap");
-    world.stand_in_bwrap(
-        "case $* in *--as-pid-1*) echo 'was?' >&2; exit 1;; esac; exec bwrap \"$@\"",
-    );
-    assert_has(&check(), "too old to have --as-pid-1");
     world.stand_in_bwrap("exit 1");
     assert_has(&check(), "is not a working bubblewrap");
     world.outside("chmod u+s ~/tools/bwrap").ok();

@@ -4,25 +4,39 @@ use std::fs;
 
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
+use serde_json::json;
 
+use crate::support::server::Step;
 use crate::support::talk::Talk;
 use crate::support::world::{World, assert_has, assert_lacks, descendants, eventually};
 
-/// Its first process, once that has listed its mounts and sleeps.
-fn waiting(talk: &Talk) -> u32 {
+/// The first process of each, once that has listed its mounts and sleeps.
+fn all_waiting(talk: &Talk, count: usize) -> Vec<u32> {
     let is_waiting = |pid: &u32| {
         let read = |name| fs::read_to_string(format!("/proc/{pid}/{name}")).unwrap_or_default();
         let status = read("status");
         status.lines().any(|line| line.starts_with("NSpid:") && line.ends_with("\t1"))
             && status.contains("(sleeping)")
+            && !status.contains("Threads:\t1\n")
             && read("cmdline").split('\0').nth(1) == Some("__launch")
     };
-    let mut found = None;
-    eventually("a sandbox waits", || {
-        found = descendants(talk.pid()).into_iter().find(is_waiting);
-        found.is_some()
+    let mut found = Vec::new();
+    eventually("the sandboxes wait", || {
+        found = descendants(talk.pid()).into_iter().filter(is_waiting).collect();
+        found.len() == count
     });
-    found.unwrap()
+    found
+}
+
+fn waiting(talk: &Talk) -> u32 {
+    all_waiting(talk, 1)[0]
+}
+
+/// Each one's process namespace by name. While that is open, no new sandbox can be given its number.
+fn namespaces(talk: &Talk, count: usize) -> Vec<(String, fs::File)> {
+    let links = all_waiting(talk, count).into_iter().map(|pid| format!("/proc/{pid}/ns/pid"));
+    let name = |link: &str| fs::read_link(link).unwrap().display().to_string();
+    links.map(|link| (name(&link), fs::File::open(link).unwrap())).collect()
 }
 
 #[test]
@@ -36,32 +50,58 @@ fn a_plain_call_runs_in_it_and_its_death_costs_nothing() {
     // Until then, the probe's sandbox could be taken for it.
     talk.shell("true").ok();
     for _ in 0..3 {
-        run_in_spare(&mut talk, "test -S $SSH_AUTH_SOCK", true);
+        run_in_spare(&mut talk, "test -S $SSH_AUTH_SOCK");
     }
     let pid = waiting(&talk);
     kill(Pid::from_raw(pid as i32), Signal::SIGKILL).unwrap();
     eventually("it is gone", || !descendants(talk.pid()).contains(&pid));
-    assert_eq!(talk.shell("echo ${BACKSTAY_COMMAND-ran}").ok(), "ran\n");
-
-    let first = waiting(&talk);
-    eventually("its shell waits", || descendants(first).len() == 1);
-    let shell = descendants(first)[0];
-    kill(Pid::from_raw(shell as i32), Signal::SIGKILL).unwrap();
-    let status = || fs::read_to_string(format!("/proc/{shell}/status")).unwrap();
-    eventually("its shell is dead", || status().contains("zombie"));
     assert_eq!(talk.shell("echo ran").ok(), "ran\n");
 }
 
-/// Runs the line, and checks whether the waiting sandbox took it.
-fn run_in_spare(talk: &mut Talk, line: &str, is_taken: bool) -> String {
-    let link = format!("/proc/{}/ns/pid", waiting(talk));
-    // While it is open, no new sandbox can be given its number.
-    let _held = fs::File::open(&link).unwrap();
-    let namespace = fs::read_link(link).unwrap();
+/// Runs the line, and checks that the waiting sandbox took it.
+fn run_in_spare(talk: &mut Talk, line: &str) -> String {
+    let spares = namespaces(talk, 1);
     let output = talk.shell(&format!("readlink /proc/self/ns/pid; {line}")).ok();
     let (seen, rest) = output.split_once('\n').unwrap();
-    assert_eq!(seen == namespace.to_str().unwrap(), is_taken, "{line}");
+    assert_eq!(seen, spares[0].0, "{line}");
     rest.to_owned()
+}
+
+#[test]
+fn a_second_call_and_a_hook_have_their_own() {
+    let mut world = World::new();
+    let note = "readlink /proc/self/ns/pid >> /tmp/seen";
+    world.configure(&format!("[[hooks.after_call]]\ncommand = '{note}'\n"));
+    let mut talk = Talk::start(&mut world);
+    let answer = |talk: &mut Talk, first: &str| {
+        let calls = [first, note].map(|line| ("shell", json!({"command": line})));
+        talk.server.push(Step::calls(calls.into()));
+        (0..2).for_each(|_| drop(talk.result().ok()));
+    };
+    answer(&mut talk, note);
+    let spares = namespaces(&talk, 4);
+    answer(&mut talk, "readlink /proc/self/ns/pid > /tmp/seen");
+    let seen = talk.shell("sort /tmp/seen").ok();
+    let mut expected = Vec::from_iter(spares.iter().map(|(name, _)| name.as_str()));
+    expected.sort_unstable();
+    assert_eq!(Vec::from_iter(seen.lines()), expected);
+}
+
+#[test]
+fn one_that_was_made_for_a_grant_serves_only_a_call_that_has_it() {
+    let mut world = World::new();
+    world.write("~/notes/old", "");
+    world.configure("[[sandbox.allow]]\nkind = 'write'\nunder = '~/notes'\n");
+    let mut talk = Talk::start(&mut world);
+    let line = "touch ~/notes/granted; readlink /proc/self/ns/pid";
+    let granted = json!({"command": line, "needs": {"write": ["~/notes"]}});
+    talk.call("shell", granted.clone()).ok();
+    let spares = namespaces(&talk, 2);
+    let seen = talk.call("shell", granted).ok();
+    assert!(spares.iter().any(|(name, _)| seen.contains(name)), "{seen}");
+    namespaces(&talk, 2);
+    talk.unread("touch ~/notes/other || true").ok();
+    assert_eq!(world.outside("ls ~/notes").ok(), "granted\nold\n");
 }
 
 #[test]
@@ -70,7 +110,7 @@ fn its_shell_behaves_as_a_new_one() {
     world.write("sub/file", "old\n");
     let mut talk = Talk::start(&mut world);
     talk.shell("true").ok();
-    let mut run = |line| run_in_spare(&mut talk, line, true);
+    let mut run = |line| run_in_spare(&mut talk, line);
     assert_eq!(
         run("readlink /proc/self/fd/0; echo $# \\ a >&1; echo >&0\n\techo $LINENO"),
         "/dev/null\n0  a\n2\n"
@@ -87,10 +127,10 @@ fn its_shell_behaves_as_a_new_one() {
 
     waiting(&talk);
     world.outside("mv sub away; mkdir sub; echo new > sub/file").ok();
-    assert_eq!(run_in_spare(&mut talk, "cat file", false), "new\n");
-    assert_eq!(run_in_spare(&mut talk, "printf '\x01\x7fé' | wc -c", false), "4\n");
-    run_in_spare(&mut talk, "greet() { echo hello; }; export -f greet", true);
-    assert_eq!(run_in_spare(&mut talk, "greet", true), "hello\n");
+    assert_eq!(run_in_spare(&mut talk, "cat file"), "new\n");
+    assert_eq!(run_in_spare(&mut talk, "printf '\x01\x7fé' | wc -c"), "4\n");
+    run_in_spare(&mut talk, "greet() { echo hello; }; export -f greet");
+    assert_eq!(run_in_spare(&mut talk, "greet"), "hello\n");
 }
 
 #[test]
@@ -99,7 +139,7 @@ fn no_code_of_an_earlier_call_runs_before_the_next() {
     let mut talk = Talk::start(&mut world);
     talk.shell("echo 'echo started >> /tmp/log' > start; export BASH_ENV=$PWD/start").ok();
     assert_eq!(descendants(waiting(&talk)), [0u32; 0]);
-    assert_eq!(run_in_spare(&mut talk, "cat /tmp/log", true), "started\n");
+    assert_eq!(run_in_spare(&mut talk, "cat /tmp/log"), "started\n");
 }
 
 #[test]

@@ -337,7 +337,6 @@ fn a_call_whose_recorder_dies_fails() {
         "touch started; until test -e go; do sleep 0.05; done; touch after",
     ));
     eventually("the command runs", || world.path("started").exists());
-    // Backstay starts bubblewrap, and that the sandbox's first process.
     let is_first = |pid: &u32| {
         let status = std::fs::read_to_string(format!("/proc/{pid}/status")).unwrap_or_default();
         status.lines().any(|line| line.starts_with("NSpid:") && line.ends_with("\t1"))

@@ -17,6 +17,7 @@ mod random;
 mod review;
 mod room;
 mod saves;
+mod unheld;
 
 use std::collections::BTreeMap;
 use std::io::{BufRead, BufReader};

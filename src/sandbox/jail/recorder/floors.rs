@@ -71,10 +71,7 @@ impl Recorder {
                 return Ok(Some(Answer::ReadOnly));
             }
             Answer::Fails(Errno::EROFS) => self.note_block(blamed, false),
-            Answer::Done if is_move => {
-                self.made.clear();
-                self.announced.clear();
-            }
+            Answer::Done if is_move => self.unheld.forget_all(),
             _ => {}
         }
         Ok(Some(answer))

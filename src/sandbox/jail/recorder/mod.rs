@@ -9,32 +9,31 @@
 
 mod floors;
 mod shared;
+mod unheld;
 
-use std::collections::{HashMap, HashSet};
 use std::ffi::OsString;
 use std::io::{self, Read, Write};
 use std::os::unix::fs::MetadataExt;
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 
+use foldhash::{HashMap, HashSet};
 use nix::errno::Errno;
+
+use unheld::Unheld;
 
 use super::kept_worktrees;
 use super::path_calls::{Attempt, New};
 use super::target::Target;
 use super::wire::{BlockedWrite, Journal, Zone};
-use crate::fs::ctime::coarse_now;
+use crate::fs::Stamp;
 use crate::fs::event::{Answer, FsAction, FsEvent};
 use crate::policy::kept_worktree::KeptWorktree;
 use crate::policy::names;
 
 const MAX_UNSENT: usize = 32 << 10;
-const MAX_REMEMBERED: usize = 200_000;
 const MAX_BLOCKED: usize = 32;
 const MAX_LINKS: usize = 64;
-/// After such a pause, the user may have saved over a file that the command made.
-const PAUSE_NS: i64 = 30_000_000;
-const MAX_RETURNS_HELD: usize = 256;
 
 pub struct Recorder {
     stream: UnixStream,
@@ -46,11 +45,7 @@ pub struct Recorder {
     pub holds_all: bool,
     refuses: bool,
     unsent: Vec<u8>,
-    /// Nothing needs keeping of what this command made, so those calls do not wait. With the time of the last touch.
-    made: HashMap<OsString, i64>,
-    returns_held: usize,
-    /// Nor does a new name in a folder that Backstay has heard of.
-    announced: HashSet<OsString>,
+    unheld: Unheld,
     last_made: OsString,
     pub blocked: Vec<BlockedWrite>,
     pub new_links: Vec<OsString>,
@@ -68,9 +63,7 @@ impl Recorder {
             holds_all: journal.holds_all,
             refuses: journal.refuses,
             unsent: Vec::new(),
-            made: HashMap::new(),
-            returns_held: 0,
-            announced: HashSet::new(),
+            unheld: Unheld::default(),
             last_made: OsString::new(),
             blocked: Vec::new(),
         }
@@ -142,10 +135,12 @@ impl Recorder {
     fn see_ordinary(&mut self, attempt: Attempt) -> io::Result<Answer> {
         let mut touches = Vec::new();
         let mut is_exclusive = false;
+        let mut found = None;
         let is_there = |target: &Target| target.kind.is_some();
         match attempt {
             Attempt::Open { file, creates, is_exclusive: exclusive, .. } => {
                 is_exclusive = exclusive;
+                found = file.stamp;
                 match file.kind {
                     Some(libc::S_IFREG) if !exclusive => touches.push((file.path, FsAction::Write)),
                     None if creates || file.path.starts_with("/dev") => {
@@ -163,7 +158,10 @@ impl Recorder {
                 }
                 touches.push((new.path, FsAction::Create))
             }
-            Attempt::Remove(old) if is_there(&old) => touches.push((old.path, FsAction::Remove)),
+            Attempt::Remove(old) if is_there(&old) => {
+                found = old.stamp;
+                touches.push((old.path, FsAction::Remove))
+            }
             // It is still making the file, as an archiver does.
             Attempt::Mode { file, is_open: true, .. }
             | Attempt::Attributes { file, is_open: true }
@@ -180,18 +178,17 @@ impl Recorder {
             Attempt::Link { from, to } if !is_there(&to) => {
                 let from =
                     from.filter(|from| is_there(from) && self.zone(&from.path) == Zone::Recorded);
-                let is_old = from
-                    .as_ref()
-                    .is_some_and(|from| !self.made.contains_key(from.path.as_os_str()));
+                let is_old = from.as_ref().is_some_and(|from| !self.unheld.has_made(&from.path));
                 let new = to.path.clone();
                 let answer = self.tell(
                     from.map(|from| (from.path, FsAction::Link))
                         .into_iter()
                         .chain([(to.path, FsAction::Create)]),
+                    None,
                     false,
                 )?;
                 if is_old {
-                    self.made.remove(new.as_os_str());
+                    self.unheld.forget(&new);
                 }
                 return Ok(answer);
             }
@@ -200,7 +197,7 @@ impl Recorder {
             }
             _ => {}
         }
-        self.tell(touches, is_exclusive)
+        self.tell(touches, found, is_exclusive)
     }
 
     /// With no mounts between them, a rename or a link could take a file out of its root's record, or
@@ -233,20 +230,20 @@ impl Recorder {
             Some(_) => FsAction::Remove,
             None => FsAction::Create,
         };
-        let is_ours = self.made.contains_key(from.path.as_os_str()) && !exchanges;
+        let is_ours = self.unheld.has_made(&from.path) && !exchanges;
         let moves_folder = [from.kind, to.kind].contains(&Some(libc::S_IFDIR));
         if moves_folder {
             // What was known by path now lies elsewhere, and only Backstay follows that.
-            self.made.clear();
-            self.announced.clear();
+            self.unheld.forget_all();
         }
         let answer = self.tell(
             [(to.path.clone(), replaced), (from.path.clone(), FsAction::Move(to.path.clone()))],
+            None,
             false,
         )?;
         if !is_ours || moves_folder {
-            self.made.remove(to.path.as_os_str());
-            self.made.remove(from.path.as_os_str());
+            self.unheld.forget(&to.path);
+            self.unheld.forget(&from.path);
         }
         Ok(answer)
     }
@@ -254,11 +251,12 @@ impl Recorder {
     fn tell(
         &mut self,
         touches: impl IntoIterator<Item = (PathBuf, FsAction)>,
+        found: Option<Stamp>,
         is_exclusive: bool,
     ) -> io::Result<Answer> {
         for (path, act) in touches {
             let answer = match self.zone(&path) {
-                Zone::Recorded => match self.record(path, act)? {
+                Zone::Recorded => match self.record(path, act, found)? {
                     Answer::GoOn => continue,
                     refusal => return Ok(refusal),
                 },
@@ -274,48 +272,28 @@ impl Recorder {
         Ok(Answer::GoOn)
     }
 
-    fn record(&mut self, path: PathBuf, act: FsAction) -> io::Result<Answer> {
-        if self.made.len() + self.announced.len() > MAX_REMEMBERED {
-            self.made.clear();
-            self.announced.clear();
-        }
+    fn record(&mut self, path: PathBuf, act: FsAction, found: Option<Stamp>) -> io::Result<Answer> {
+        let mut touch = FsEvent { found, ..FsEvent::held(path, act) };
+        touch.is_held = self.holds_all || !self.unheld.includes(&touch);
         self.last_made.clear();
-        let at = coarse_now();
-        let is_known = match (&act, path.parent()) {
-            _ if self.holds_all => false,
-            (FsAction::Create, Some(folder)) => {
-                self.made.insert(path.clone().into(), at);
-                self.last_made.push(&path);
-                self.made.contains_key(folder.as_os_str()) || !self.announced.insert(folder.into())
-            }
-            _ => self.made.get_mut(path.as_os_str()).is_some_and(|touched| {
-                let is_return = at - std::mem::replace(touched, at) > PAUSE_NS
-                    && matches!(act, FsAction::Write | FsAction::Remove)
-                    && self.returns_held < MAX_RETURNS_HELD;
-                self.returns_held += usize::from(is_return);
-                !is_return
-            }),
-        };
-        let answer = self.send(&FsEvent { path, act, at, is_held: !is_known, asker: None })?;
-        if answer != Answer::GoOn {
-            // The next try must wait too.
-            self.made.clear();
-            self.announced.clear();
+        if touch.act == FsAction::Create && !self.holds_all {
+            self.last_made.push(&touch.path);
         }
-        Ok(answer)
+        let answer = self.send(&touch)?;
+        Ok(self.unheld.hear(&touch, answer))
     }
 
     /// Waits for the answer if the touch is held. Otherwise it may only be queued.
     fn send(&mut self, touch: &FsEvent) -> io::Result<Answer> {
-        touch.encode(&mut self.unsent);
+        touch.encode(&mut self.unsent)?;
         if touch.is_held || self.unsent.len() > MAX_UNSENT {
             self.flush()?;
         }
-        let mut answer = [Answer::GoOn.encode()];
+        let mut answer = Answer::GoOn.encode();
         if touch.is_held {
-            self.stream.read_exact(&mut answer)?;
+            self.stream.read_exact(answer.as_flattened_mut())?;
         }
-        Ok(Answer::decode(answer[0]))
+        Ok(Answer::decode(answer))
     }
 
     /// Where the zone of `path` starts.

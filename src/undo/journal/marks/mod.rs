@@ -138,7 +138,7 @@ impl Marks {
                 Some(file) => self
                     .copy_if_newer(path, file, preimages, allowance)
                     .or(Some(Found::Known(Stamp::of(&file.metadata)))),
-                None => None,
+                None => touch.found.filter(|_| !touch.is_held).map(Found::Known),
             };
             self.paths.insert(path.clone(), Mark { found, is_new, ..Mark::default() });
         }

@@ -9,12 +9,16 @@ mod listing;
 mod regenerable;
 
 use std::collections::{HashMap, HashSet};
+use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::Write;
 use std::os::fd::OwnedFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock};
+
+use nix::fcntl::AtFlags;
+use nix::sys::stat::fstatat;
 
 pub use listing::Listing;
 
@@ -56,6 +60,8 @@ pub struct PreImages {
     /// From where to where something went that may be, or hold, a gap.
     carried: Vec<(PathBuf, PathBuf)>,
     is_regenerable: HashMap<u64, bool>,
+    /// The folders that `lacks_nothing_in` has read, with its answer.
+    is_whole: HashMap<u64, bool>,
     /// The regenerable folders in which something was written.
     pub rebuilt: HashSet<u64>,
     pub links: LinkIndex,
@@ -91,6 +97,7 @@ impl PreImages {
             moved: HashSet::new(),
             carried: Vec::new(),
             is_regenerable: HashMap::new(),
+            is_whole: HashMap::new(),
             rebuilt: HashSet::new(),
             links: LinkIndex::new([snapshot.root]),
         })
@@ -183,6 +190,25 @@ impl PreImages {
             Err(why) if can_lose => Err(Loss { path: top.unwrap_or(&touch.path).clone(), why }),
             _ => Ok(target),
         }
+    }
+
+    /// Whether `before` would keep nothing for the removal of any file that lies in this folder now.
+    pub fn lacks_nothing_in(&mut self, folder: &Path) -> bool {
+        if self.left_out.is_empty() {
+            return true;
+        }
+        let way = self.way_to(folder);
+        let is_plain =
+            self.carried.is_empty() && way.iter().all(|(_, above)| self.class_of(above).is_none());
+        let Some((_, folder)) = way.last().filter(|(path, _)| is_plain && path == folder) else {
+            return false;
+        };
+        let is_held = |(name, _): &(OsString, _)| {
+            fstatat(folder, name.as_os_str(), AtFlags::AT_SYMLINK_NOFOLLOW)
+                .is_ok_and(|found| !self.left_out.contains_key(&(found.st_ino, false)))
+        };
+        let read = || folder.entries().is_ok_and(|entries| entries.iter().all(is_held));
+        *self.is_whole.entry(folder.metadata.ino()).or_insert_with(read)
     }
 
     /// Holds the root and each name below it, as far as they exist.
