@@ -45,6 +45,9 @@ mod undo;
 mod worktree;
 mod wrap;
 
+#[cfg(any(test, feature = "fuzzing"))]
+pub use wrap::fuzz;
+
 use std::path::PathBuf;
 use std::process::ExitCode;
 

@@ -1,11 +1,11 @@
 //! The fuzz targets. Each has its seeds, and all that it ever found, in `tests/fuzz/NAME`.
 
 use crate::secrets::scrub;
-use crate::{injection, model, net, policy, tools, tui};
+use crate::{cli, git, injection, model, net, policy, tools, tui, undo};
 
 type Target = fn(&[u8]);
 
-const TARGETS: [(&str, Target); 9] = [
+const TARGETS: [(&str, Target); 17] = [
     ("stream", model::fuzz::stream),
     ("command", policy::fuzz::command),
     ("request", net::fuzz::request),
@@ -15,6 +15,14 @@ const TARGETS: [(&str, Target); 9] = [
     ("git", policy::fuzz::git),
     ("text", tui::fuzz::text),
     ("screen", screened),
+    ("reftable", git::reftable::fuzz::table),
+    ("settings", policy::fuzz::settings),
+    ("ssh-config", policy::fuzz::ssh_config),
+    ("ssh-agent", net::agent::fuzz::message),
+    ("terminal", cli::fuzz::terminal),
+    ("document", tools::knowledge::fuzz::document),
+    ("hook", tools::fuzz::hook),
+    ("stored", undo::fuzz::stored),
 ];
 
 pub fn run(name: &str, bytes: &[u8]) {

@@ -1,4 +1,4 @@
-//! The fuzz targets for a command line, a policy file and git's files.
+//! The fuzz targets for a command line, a policy file, git's files, and files of settings.
 
 use std::path::Path;
 
@@ -6,8 +6,11 @@ use super::command::{Handles, Line};
 use super::effects::Effects;
 use super::file::Document;
 use super::install::InstallLine;
-use super::{deletes, git_config, hazards, redact};
-use crate::git::index as git_index;
+use super::credential_file::{self, Candidate, Scrutiny};
+use super::git_objects::Objects;
+use super::ssh_config::{SshConfig, Substitutes};
+use super::{deletes, env_file, git_config, hazards, install, redact};
+use crate::git::{index as git_index, split_index};
 
 /// A line that runs unasked as read-only deletes and overwrites nothing.
 pub fn command(bytes: &[u8]) {
@@ -40,4 +43,36 @@ pub fn git(bytes: &[u8]) {
     }
     let _ = (git_config::full_settings(bytes), git_index::entries(bytes));
     redact::without_tokens(&String::from_utf8_lossy(bytes));
+    let _ = (split_index::shared_name(bytes), split_index::unsplit(bytes, bytes));
+    Objects::default().take_in(bytes);
+    if let Some(hidden) = redact::git::hide(bytes) {
+        redact::git::restore(bytes, &hidden);
+    }
+}
+
+/// No file of settings makes a reader panic, and no secret that is found in one is empty.
+pub fn settings(bytes: &[u8]) {
+    let text = String::from_utf8_lossy(bytes);
+    assert!(env_file::secret_values(&text, "").iter().all(|found| !found.value.is_empty()));
+    let _ = (redact::without_secret_values(&text), install::included(&text));
+    for name in ["requirements.txt", "package.json", "pyproject.toml", ".npmrc", "config.yml"] {
+        install::names_no_host(name, &text);
+        let size = bytes.len() as u64;
+        let file = Candidate { path: name.as_ref(), mode: 0o644, size, start: bytes };
+        for scrutiny in [Scrutiny::Project, Scrutiny::Elsewhere, Scrutiny::State] {
+            credential_file::holds_credential(&file, scrutiny);
+        }
+    }
+}
+
+/// The sandbox's copy of an ssh config runs no program but ours.
+pub fn ssh_config(bytes: &[u8]) {
+    let config = SshConfig::parse(&String::from_utf8_lossy(bytes), &mut |_| Vec::new());
+    config.aliases().take(8).for_each(|alias| drop(config.route(alias, None)));
+    let substitutes = Substitutes { proxy_command: "ours", home: "/h", identity: &|_| None };
+    for line in config.render(&substitutes).to_lowercase().lines() {
+        let keyword = line.split([' ', '=']).find(|word| !word.is_empty()).unwrap_or_default();
+        let runs = keyword.ends_with("command") || keyword.ends_with("provider");
+        assert!(!(runs || keyword == "include") || line.contains("ours"), "{line}");
+    }
 }

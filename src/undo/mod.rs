@@ -20,6 +20,8 @@ mod adoption;
 mod diff;
 mod disk;
 mod entry;
+#[cfg(any(test, feature = "fuzzing"))]
+pub mod fuzz;
 mod git;
 mod history;
 mod join;

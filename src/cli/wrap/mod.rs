@@ -10,6 +10,8 @@
 mod client;
 mod console;
 mod endpoints;
+#[cfg(any(test, feature = "fuzzing"))]
+pub mod fuzz;
 mod keys;
 mod menu;
 mod mixed_file;

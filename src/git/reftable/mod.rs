@@ -17,6 +17,8 @@
 //! Callers see refs and reflogs as the text that loose files would hold. Start with `Stack`.
 
 mod format;
+#[cfg(any(test, feature = "fuzzing"))]
+pub mod fuzz;
 mod log_entry;
 mod read;
 mod stack;

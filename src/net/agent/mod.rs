@@ -5,6 +5,8 @@
 //! signed. Any other signature is a question of its own. A commit's signature, as jj makes it
 //! through the agent, follows the question about git's signing key. Start with `Relay::serve`.
 
+#[cfg(any(test, feature = "fuzzing"))]
+pub mod fuzz;
 pub mod host_key;
 pub mod keys;
 mod sessions;

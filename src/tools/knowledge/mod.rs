@@ -14,6 +14,8 @@
 mod agent;
 mod document;
 mod front_matter;
+#[cfg(any(test, feature = "fuzzing"))]
+pub mod fuzz;
 mod guides;
 mod library;
 mod markdown;
