@@ -52,7 +52,7 @@ dist:
 bench:
 	@scripts/bench speed $(if $(SCALE),--scale $(SCALE)) $(if $(PARTS),--parts $(PARTS))
 
-# 2,000 mixed calls with interrupts, in four instances. It fails if anything grows.
+# 2,000 mixed calls with interrupts, in four instances. It fails if anything grows, or a process is left after a kill.
 # Then eight worktrees and eight writing tasks at once, and undo's 2,000 random histories and 2,000 kills, with no byte lost.
 soak:
 	@scripts/bench soak

@@ -76,7 +76,8 @@ fn a_second_call_and_a_hook_have_their_own() {
     let answer = |talk: &mut Talk, first: &str| {
         let calls = [first, note].map(|line| ("shell", json!({"command": line})));
         talk.server.push(Step::calls(calls.into()));
-        (0..2).for_each(|_| drop(talk.result().ok()));
+        // Each hook has a result too.
+        (0..4).for_each(|_| drop(talk.result().ok()));
     };
     answer(&mut talk, note);
     let spares = namespaces(&talk, 4);
