@@ -262,8 +262,9 @@ pub fn read_up_to(path: &Path, limit: u64) -> Option<Vec<u8>> {
 /// The first `count` bytes of a regular file.
 pub fn read_start(path: &Path, count: u64) -> io::Result<Vec<u8>> {
     let held = File::options().read(true).custom_flags(libc::O_PATH).open(path)?;
-    let mut bytes = Vec::new();
-    Handle::from_descriptor(held.into())?.reader()?.take(count).read_to_end(&mut bytes)?;
+    let held = Handle::from_descriptor(held.into())?;
+    let mut bytes = Vec::with_capacity(held.metadata.len().min(count) as usize + 1);
+    held.reader()?.take(count).read_to_end(&mut bytes)?;
     Ok(bytes)
 }
 

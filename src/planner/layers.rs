@@ -4,7 +4,8 @@
 //! They are no part of the plan that is judged. So a line that writes a path in the home folder is still a
 //! `write` exit, and the file tools never write to a layer.
 
-use std::ffi::OsStr;
+use std::collections::HashSet;
+use std::ffi::{OsStr, OsString};
 use std::os::fd::AsFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
@@ -62,27 +63,37 @@ impl HomeLayer {
             Region::new(Access::Write, Reason::HomeLayer)
                 .backed(Backing::Private(self.own.clone())),
         );
-        let own_state: Vec<PathBuf> =
+        let own_state: HashSet<OsString> =
             locate(&TABLES.own_state, &workspace.dirs, &workspace.variables)
                 .into_iter()
-                .map(|(path, _)| path)
+                .map(|(path, _)| path.components().collect::<PathBuf>().into())
                 .collect();
         let own = Handle::open(files::open_root()?, &self.own)?;
         if own.entries()?.is_empty() {
             self.copy_folder_names(&own, workspace);
         }
+        let names: HashSet<OsString> = own.entries()?.into_iter().map(|(name, _)| name).collect();
         let inner =
             plan.within(&self.home).skip(1).map(|(path, region)| (path.to_owned(), region.clone()));
         let inner: Vec<(PathBuf, Region)> = inner.collect();
         self.drop_unused_mount_points(&own, &inner, is_in_use)?;
         for (path, region) in inner {
             let inside = path.strip_prefix(&self.home).unwrap_or(&path);
+            // Most of the regions are like this, and they need nothing done.
+            let is_nowhere = region.presence == Presence::Absent
+                && !matches!(region.backing, Backing::Stub { .. })
+                && !own_state.contains(path.as_os_str())
+                && (inside.iter().next().is_some_and(|top| !names.contains(top))
+                    || Handle::open(&own, inside).is_err());
+            if is_nowhere {
+                continue;
+            }
             let above = plan.above(&path);
             let is_in_layer = above.reason == Reason::HomeLayer;
-            if own_state.contains(&path) && is_in_layer {
+            if own_state.contains(path.as_os_str()) && is_in_layer {
                 plan.remove(&path);
                 continue;
-            } else if own_state.contains(&path)
+            } else if own_state.contains(path.as_os_str())
                 && above.access == Access::Write
                 && !above.writes_through()
             {

@@ -38,6 +38,7 @@ mod recent;
 mod roots;
 mod scope;
 mod second_names;
+mod stamp;
 mod survey;
 #[cfg(test)]
 mod tests;
@@ -206,6 +207,16 @@ impl Planner {
         if !std::mem::replace(&mut self.index.wants_watches, true) {
             self.index.refresh();
         }
+    }
+
+    /// Does the part of a first plan that needs no namespaces, if one command is all that will run.
+    pub fn look_ahead(&mut self) {
+        let view = (!self.index.wants_watches).then(|| self.bare(None).or_log()).flatten();
+        let Some(View { mut plan, workspace, .. }) = view else { return };
+        let global = repository::Config::global(&workspace);
+        self.home.refresh(&workspace, &global);
+        // This compiles the patterns that the machine's files of settings need.
+        self.protections.add(&mut plan, &workspace, &self.index, &global, &[]);
     }
 
     /// Whether a call may have written in a write root since the last plan.

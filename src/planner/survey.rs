@@ -1,12 +1,14 @@
 //! Remembers each look that the planner takes at the disk. Repeating the looks is much cheaper than
 //! working a plan out again, so a part of a plan is reused while they all give the same answers.
 
+use std::cell::Cell;
 use std::ffi::OsString;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use foldhash::HashMap;
 
+use super::stamp::{Stamp, has_trusted_stamps};
 use crate::fs::files::{self, Identity};
 
 /// What is at a path.
@@ -29,6 +31,27 @@ pub struct Survey {
     folders: HashMap<OsString, Option<(PathBuf, Vec<PathBuf>)>>,
     /// Each asks the kernel again, and says whether the answer is the same.
     checks: Vec<Box<dyn Fn() -> bool + Send>>,
+    /// Most looks find nothing. These are by folder, since one look at that tells of them all.
+    absences: HashMap<OsString, Absences>,
+}
+
+#[derive(Default)]
+struct Absences {
+    paths: Vec<PathBuf>,
+    /// The folder's, from just before they were all last found absent.
+    stamp: Cell<Option<Stamp>>,
+}
+
+impl Absences {
+    fn hold(&self, folder: &Path) -> bool {
+        let now = (self.paths.len() > 1).then(|| Stamp::at(folder)).flatten();
+        if now.is_some() && now == self.stamp.get() {
+            return true;
+        }
+        let hold = self.paths.iter().all(|path| Surveyed::at(path) == Surveyed::Absent);
+        self.stamp.set(now.filter(|_| hold && has_trusted_stamps(folder)));
+        hold
+    }
 }
 
 impl Survey {
@@ -56,6 +79,7 @@ impl Survey {
     /// Whether all that it has seen is still so.
     pub fn holds(&self) -> bool {
         self.checks.iter().all(|check| check())
+            && self.absences.iter().all(|(folder, absences)| absences.hold(folder.as_ref()))
     }
 
     /// Where a path leads, what is there, and the links on the way.
@@ -103,7 +127,19 @@ impl Survey {
             self.entries.insert(path.into(), Surveyed::Absent);
             return Surveyed::Absent;
         }
-        let entry = self.about(path, Surveyed::at);
+        let entry = Surveyed::at(path);
+        match path.parent().filter(|_| entry == Surveyed::Absent) {
+            Some(folder) => {
+                let absences = self.absences.entry(folder.into()).or_default();
+                absences.stamp.take();
+                absences.paths.push(path.to_owned());
+            }
+            None => {
+                let kept = entry.clone();
+                let path = path.to_owned();
+                self.checks.push(Box::new(move || Surveyed::at(&path) == kept));
+            }
+        }
         self.entries.insert(path.into(), entry.clone());
         entry
     }

@@ -3,11 +3,11 @@
 use std::path::Path;
 
 use super::command::{Handles, Line};
+use super::credential_file::{self, Candidate, Scrutiny};
 use super::effects::Effects;
 use super::file::Document;
-use super::install::InstallLine;
-use super::credential_file::{self, Candidate, Scrutiny};
 use super::git_objects::Objects;
+use super::install::InstallLine;
 use super::ssh_config::{SshConfig, Substitutes};
 use super::{deletes, env_file, git_config, hazards, install, redact};
 use crate::git::{index as git_index, split_index};

@@ -34,6 +34,12 @@ impl<T: PartialEq> PartialEq for PathMap<T> {
 
 fn key(path: &Path) -> Vec<u8> {
     let mut key = Vec::with_capacity(path.as_os_str().len() + 2);
+    if let Some(names) = plain_names(path) {
+        key.extend([b'/', END]);
+        key.extend(names.iter().map(|byte| if *byte == b'/' { END } else { *byte }));
+        key.push(END);
+        return key;
+    }
     for part in path {
         for byte in part.as_encoded_bytes() {
             match byte {
@@ -45,6 +51,18 @@ fn key(path: &Path) -> Vec<u8> {
         key.push(END);
     }
     key
+}
+
+/// What follows the first slash, if `Path` would take all of it as it is written.
+fn plain_names(path: &Path) -> Option<&[u8]> {
+    let names = path.as_os_str().as_encoded_bytes().strip_prefix(b"/")?;
+    let mut start = 0;
+    let mut ends = memchr::memchr3_iter(b'/', 0, 1, names).chain([names.len()]);
+    let is_plain = ends.all(|end| {
+        let name = &names[std::mem::replace(&mut start, end + 1)..end];
+        !matches!(name, b"" | b".") && names.get(end).is_none_or(|byte| *byte == b'/')
+    });
+    is_plain.then_some(names)
 }
 
 impl<T: Clone> PathMap<T> {
@@ -67,8 +85,21 @@ impl<T: Clone> PathMap<T> {
     /// The deepest entry at or above `path` for which `counts` holds.
     pub fn deepest(&self, path: &Path, counts: impl Fn(&T) -> bool) -> Option<(&Path, &T)> {
         let key = key(path);
-        let above = memchr::memrchr_iter(END, &key).filter_map(|end| self.0.get(&key[..=end]));
-        above.map(parts).find(|(_, value)| counts(value))
+        let mut wanted = key.as_slice();
+        loop {
+            let mut before = self.0.range::<[u8], _>((Bound::Unbounded, Bound::Included(wanted)));
+            let (nearest, entry) = before.next_back()?;
+            let is_above = wanted.starts_with(nearest);
+            if is_above && counts(&entry.1) {
+                return Some(parts(entry));
+            }
+            // Any entry above `path` sorts before this one, and so lies above it too.
+            let shared = match is_above {
+                true => nearest.len().checked_sub(1)?,
+                false => wanted.iter().zip(&**nearest).take_while(|(a, b)| a == b).count(),
+            };
+            wanted = &wanted[..=memchr::memrchr(END, &wanted[..shared])?];
+        }
     }
 
     /// The entries at and below `path`.
@@ -95,9 +126,16 @@ mod tests {
         paths.iter().for_each(|path| map.insert(path.into(), ()));
         paths.sort();
         assert!(map.iter().map(|(path, ())| path).eq(paths));
-        for asked in paths.into_iter().chain(["/a//b/", "/a/./x", "/abc", "a/b"].map(Path::new)) {
+        for asked in paths
+            .into_iter()
+            .chain(["/a//b/", "/a/./x", "/abc", "a/b", "/a/c/d", "/a/b/a", "/a/."].map(Path::new))
+        {
             let above = asked.ancestors().find(|above| paths.contains(above));
             assert_eq!(map.deepest(asked, |()| true).map(|(path, ())| path), above);
+            let outer = above.and_then(|it| it.ancestors().skip(1).find(|it| paths.contains(it)));
+            let skips_first = std::cell::Cell::new(true);
+            let second = map.deepest(asked, |()| !skips_first.replace(false));
+            assert_eq!(second.map(|(path, ())| path), outer);
             let below = paths.into_iter().filter(|path| path.starts_with(asked));
             assert!(map.within(asked).map(|(path, ())| path).eq(below), "{asked:?}");
         }

@@ -12,9 +12,9 @@
 //!
 //! `planner` builds it from the disk. Start with `Plan::at`.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use super::closure::Closure;
 use super::environment::Variables;
@@ -30,6 +30,8 @@ use crate::protocol::Host;
 pub struct Plan {
     /// Paths are absolute and free of links. The deepest region above a path decides.
     regions: PathMap<Region>,
+    /// The files of the masked regions, gathered when they are first asked about.
+    masked_files: OnceLock<Arc<HashSet<Identity>>>,
     /// Links on the way to a floor or secret. Replacing one would free the path.
     links: BTreeSet<PathBuf>,
     pub closure: Closure,
@@ -83,6 +85,7 @@ impl Plan {
     pub fn new(names: Arc<Names>, environment: Variables) -> Self {
         Self {
             regions: PathMap::new(),
+            masked_files: OnceLock::new(),
             links: BTreeSet::new(),
             closure: Closure::default(),
             names,
@@ -110,11 +113,16 @@ impl Plan {
 
     /// Sets a region whatever lies above it. Only for paths that our own code chose.
     pub fn set(&mut self, path: impl Into<PathBuf>, region: Region) {
-        self.regions.insert(path.into(), region);
+        self.regions_mut().insert(path.into(), region);
     }
 
     pub fn remove(&mut self, path: &Path) {
-        self.regions.remove(path);
+        self.regions_mut().remove(path);
+    }
+
+    fn regions_mut(&mut self) -> &mut PathMap<Region> {
+        self.masked_files.take();
+        &mut self.regions
     }
 
     /// Adds a floor or a mask. It only ever tightens, so its path may come from untrusted files.
@@ -141,10 +149,10 @@ impl Plan {
                 |kept: &Region| region.access == Access::Mask && kept.access == Access::Secret;
             let covered = self.within(&path).filter(|(_, kept)| !stays(kept));
             for below in covered.map(|(below, _)| below.to_owned()).collect::<Vec<_>>() {
-                self.regions.remove(&below);
+                self.remove(&below);
             }
         }
-        self.regions.insert(path, region);
+        self.set(path, region);
     }
 
     /// Whether the two say the same of every path.
@@ -153,7 +161,7 @@ impl Plan {
     }
 
     pub fn take_paths_of(&mut self, other: &Self) {
-        self.regions = other.regions.clone();
+        *self.regions_mut() = other.regions.clone();
         self.links = other.links.clone();
         self.synced = other.synced.clone();
     }
@@ -245,10 +253,12 @@ impl Plan {
 
     /// Whether this very file is masked under some name.
     pub fn hides(&self, identity: Identity) -> bool {
-        self.regions().any(|(_, region)| {
-            (region.access.is_hidden() || region.access == Access::Redacted)
-                && region.presence.identity() == Some(identity)
-        })
+        let gather = || {
+            let masks = (self.regions().map(|(_, region)| region))
+                .filter(|region| region.access.is_hidden() || region.access == Access::Redacted);
+            Arc::new(masks.filter_map(|region| region.presence.identity()).collect())
+        };
+        self.masked_files.get_or_init(gather).contains(&identity)
     }
 
     /// Whether undo must not copy this file of `root`. Its name counts too, since it may be newer than the plan.

@@ -107,7 +107,7 @@ impl Worker {
     }
 
     pub fn open(&mut self) -> Result<(), Problem> {
-        self.backend.open(&self.planner)
+        self.backend.open(&mut self.planner)
     }
 
     /// Starts a real sandbox, unless one has been seen to start.

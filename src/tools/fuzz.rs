@@ -20,7 +20,8 @@ pub fn patch(bytes: &[u8]) {
 pub fn hook(bytes: &[u8]) {
     let stdout = &String::from_utf8_lossy(bytes);
     let event = serde_json::json!({"tool_name": "Bash", "tool_input": {"command": "true"}});
-    let ruling = |point, status| Verdict::of(&Ending { status, stdout, stderr: "" }, point, &event).ruling;
+    let ruling =
+        |point, status| Verdict::of(&Ending { status, stdout, stderr: "" }, point, &event).ruling;
     for point in Point::ALL {
         let _ = [None, Some(0), Some(1)].map(|status| ruling(point, status));
     }

@@ -7,10 +7,11 @@ use std::path::{Path, PathBuf};
 
 use foldhash::HashSet;
 
-use super::listing::{Content, Stamp};
+use super::listing::Content;
 use super::search::Search;
 use crate::fs::files::{self, Handle};
 use crate::git::index as git_index;
+use crate::planner::stamp::Stamp;
 use crate::policy::credential_file::{self, Candidate, MAX_SIZE, MAX_SIZE_IN_CACHE, Scrutiny};
 use crate::policy::git_config;
 use crate::workspace::worktree;

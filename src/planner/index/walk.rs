@@ -6,11 +6,12 @@ use std::ops::Bound;
 use std::path::{Path, PathBuf};
 use std::thread;
 
-use super::listing::{self, Content, Entry, Listing, Listings, Stamp};
+use super::listing::{Content, Entry, Listing, Listings};
 use super::place::{Kind, Place, reaching};
 use super::{Found, Index, Search, Watching};
 use crate::diagnostics::OrLog;
 use crate::fs::files::{self, is_locked};
+use crate::planner::stamp::{Stamp, has_trusted_stamps};
 use crate::workspace::worktree;
 
 /// The entries that are read in and below each folder of a cache, so that one tool cannot use up the search.
@@ -127,7 +128,7 @@ impl Walk<'_> {
         } else {
             let stamp = stamp.filter(|stamp| {
                 let trusted = self.index.trusted_devices.entry(stamp.device);
-                *trusted.or_insert_with(|| listing::has_trusted_stamps(folder))
+                *trusted.or_insert_with(|| has_trusted_stamps(folder))
             });
             let before = listing.stamp;
             self.read_again(folder, listing, stamp, left);

@@ -45,7 +45,7 @@ fn replace_closed_regions(plan: &mut Plan, judged: &Plan) {
         closed.map(|(path, region)| (path.to_owned(), region.clone())).collect::<Vec<_>>()
     {
         let is_state = judged.closure.around(&path).is_some_and(|top| is_in_dot_entry(&path, top));
-        let is_dir = path.is_dir();
+        let is_dir = region.presence != Presence::Absent && path.is_dir();
         let stub = |mode| Region {
             presence: Presence::Made,
             ..region.clone().backed(Backing::Stub { is_dir, mode })

@@ -45,7 +45,7 @@ pub trait Backend: Send {
     }
 
     /// Sets up what all the conversation's commands share, unless that is there.
-    fn open(&mut self, _: &Planner) -> Result<(), Problem> {
+    fn open(&mut self, _: &mut Planner) -> Result<(), Problem> {
         Ok(())
     }
 

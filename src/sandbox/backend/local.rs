@@ -42,7 +42,7 @@ impl Backend for Local {
         }
     }
 
-    fn open(&mut self, planner: &Planner) -> Result<(), Problem> {
+    fn open(&mut self, planner: &mut Planner) -> Result<(), Problem> {
         if planner.workspace.is_disposable() { disposable::shield_backstay() } else { Ok(()) }
     }
 

@@ -45,7 +45,7 @@ impl Backend for Unavailable {
         Err(self.refusal())
     }
 
-    fn open(&mut self, _: &Planner) -> Result<(), Problem> {
+    fn open(&mut self, _: &mut Planner) -> Result<(), Problem> {
         Err(self.refusal())
     }
 

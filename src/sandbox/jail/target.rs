@@ -1,16 +1,17 @@
 //! Finds the file that a held call's arguments name, as the caller sees the tree.
 
 use std::cell::RefCell;
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::{fs, io};
 
 use nix::errno::Errno;
 use nix::fcntl::{AT_FDCWD, AtFlags, OFlag, OpenHow, ResolveFlag, open, openat2, readlinkat};
-use nix::sys::stat::{Mode, fstat, fstatat};
+use nix::sys::stat::{Mode, fstatat, stat};
 use nix::sys::uio::{RemoteIoVec, process_vm_readv};
 use nix::unistd::Pid;
 
@@ -66,25 +67,41 @@ impl From<io::Error> for Unread {
     }
 }
 
-/// The path of the folder that the last call named. Asking the kernel costs more than all the rest,
-/// so its answer is trusted for one tick of the clock.
+/// The folder that the last call named. To find it costs more than all the rest, so it is trusted for
+/// one tick of the clock.
 #[derive(Default)]
-pub struct LastFolder(RefCell<Option<(Sighting, PathBuf)>>);
+pub struct LastFolder(RefCell<Option<(Way, Arc<Folder>)>>);
 
-/// A folder's device and inode, and the time.
-type Sighting = (u64, u64, i64);
+/// How a call named its folder, through no link, and when.
+#[derive(PartialEq)]
+struct Way {
+    /// The device and inode of the folder that a relative path starts from.
+    start: Option<(u64, u64)>,
+    path: OsString,
+    at: i64,
+}
+
+struct Folder {
+    held: OwnedFd,
+    path: PathBuf,
+}
 
 impl LastFolder {
-    fn path_of(&self, folder: &OwnedFd) -> Result<PathBuf, Unread> {
-        let found = fstat(folder)?;
-        let now = (found.st_dev, found.st_ino, coarse_now());
+    fn find(&self, thread: u32, start: &Path, path: &Path) -> Result<Arc<Folder>, Unread> {
+        let from = path.is_relative().then(|| stat(start)).transpose()?;
+        let from = from.map(|found| (found.st_dev, found.st_ino));
+        let way = Way { start: from, path: path.into(), at: coarse_now() };
         let mut last = self.0.borrow_mut();
-        if let Some((_, path)) = last.as_ref().filter(|(then, _)| *then == now) {
-            return Ok(path.clone());
+        if let Some((_, folder)) = last.as_ref().filter(|(known, _)| *known == way) {
+            return Ok(folder.clone());
         }
-        let path = fs::read_link(files::proc_path(folder.as_fd()))?;
-        *last = Some((now, path.clone()));
-        Ok(path)
+        let direct = open_directly(start, path);
+        let has_link = matches!(direct, Err(Errno::ELOOP));
+        let held = if has_link { open_through_links(thread, start, path)? } else { direct? };
+        let folder =
+            Arc::new(Folder { path: fs::read_link(files::proc_path(held.as_fd()))?, held });
+        *last = (!has_link).then(|| (way, folder.clone()));
+        Ok(folder)
     }
 
     pub fn forget(&self) {
@@ -128,11 +145,11 @@ pub fn target(
     follows: bool,
     last: &LastFolder,
 ) -> Result<Target, Unread> {
-    let own = PathBuf::from(format!("/proc/{}", call.pid));
-    let start = match folder.map_or(libc::AT_FDCWD, |index| call.data.args[index] as i32) {
-        libc::AT_FDCWD => own.join("cwd"),
-        descriptor => own.join(format!("fd/{descriptor}")),
-    };
+    let start =
+        PathBuf::from(match folder.map_or(libc::AT_FDCWD, |index| call.data.args[index] as i32) {
+            libc::AT_FDCWD => format!("/proc/{}/cwd", call.pid),
+            descriptor => format!("/proc/{}/fd/{descriptor}", call.pid),
+        });
     // `futimens` passes a null pointer for the path.
     let address = path.map(|index| call.data.args[index] as usize).filter(|address| *address != 0);
     let mut path = address.map_or(Ok(PathBuf::new()), |address| read_path(call, address))?;
@@ -141,12 +158,11 @@ pub fn target(
     }
     for _ in 0..MAX_LINKS {
         let Some((parent, name)) = path.parent().zip(path.file_name()) else {
-            let path = last.path_of(&open_folder(&own, &start, &path)?)?;
+            let path = last.find(call.pid, &start, &path)?.path.clone();
             return Ok(Target { path, kind: Some(libc::S_IFDIR), linked: None, stamp: None });
         };
-        let folder = open_folder(&own, &start, parent)?;
-        let place = last.path_of(&folder)?;
-        let found = fstatat(&folder, name, AtFlags::AT_SYMLINK_NOFOLLOW).ok();
+        let Folder { held: folder, path: place } = &*last.find(call.pid, &start, parent)?;
+        let found = fstatat(folder, name, AtFlags::AT_SYMLINK_NOFOLLOW).ok();
         let kind = found.map(|found| found.st_mode & libc::S_IFMT);
         if !follows || kind != Some(libc::S_IFLNK) {
             let file = found.filter(|_| kind == Some(libc::S_IFREG));
@@ -157,28 +173,33 @@ pub fn target(
         if place.starts_with("/proc") && place != Path::new("/proc") {
             return behind_proc_link(call, &place.join(name));
         }
-        path = place.join(Path::new(&readlinkat(&folder, name)?));
+        path = place.join(Path::new(&readlinkat(folder, name)?));
     }
     Err(Unread::Harmless)
 }
 
+fn without_links() -> OpenHow {
+    OpenHow::new().flags(FOLDER).resolve(ResolveFlag::RESOLVE_NO_SYMLINKS)
+}
+
+/// Fails with `ELOOP` at a link.
+fn open_directly(start: &Path, path: &Path) -> Result<OwnedFd, Errno> {
+    match path.is_absolute() {
+        true => openat2(AT_FDCWD, path, without_links()),
+        false if path.as_os_str().is_empty() => open(start, FOLDER, Mode::empty()),
+        false => openat2(open(start, FOLDER, Mode::empty())?, path, without_links()),
+    }
+}
+
 /// A link on the way may lead through `/proc/self`, which for us would mean us. So the kernel
 /// follows none.
-fn open_folder(own: &Path, start: &Path, path: &Path) -> Result<OwnedFd, Unread> {
-    let how = OpenHow::new().flags(FOLDER).resolve(ResolveFlag::RESOLVE_NO_SYMLINKS);
-    let opened = match path.is_absolute() {
-        true => openat2(AT_FDCWD, path, how),
-        false if path.as_os_str().is_empty() => open(start, FOLDER, Mode::empty()),
-        false => openat2(open(start, FOLDER, Mode::empty())?, path, how),
-    };
-    if !matches!(opened, Err(Errno::ELOOP)) {
-        return Ok(opened?);
-    }
+fn open_through_links(thread: u32, start: &Path, path: &Path) -> Result<OwnedFd, Unread> {
+    let own = PathBuf::from(format!("/proc/{thread}"));
     let mut passes_proc = false;
     let link_at = |step: &Path| {
         passes_proc |= step.starts_with("/proc");
         let is_itself = ["/proc/self", "/proc/thread-self"].map(Path::new).contains(&step);
-        if is_itself { Some(own.to_owned()) } else { fs::read_link(step).ok() }
+        if is_itself { Some(own.clone()) } else { fs::read_link(step).ok() }
     };
     let start = if path.is_absolute() { "/".into() } else { fs::read_link(start)? };
     let real = files::resolve(&start, path, link_at)?;
@@ -188,7 +209,7 @@ fn open_folder(own: &Path, start: &Path, path: &Path) -> Result<OwnedFd, Unread>
             || start.symlink_metadata().is_err()
             || real.as_os_str().len() >= libc::PATH_MAX as usize
     };
-    openat2(AT_FDCWD, &real, how).map_err(|errno| match has_other_way() {
+    openat2(AT_FDCWD, &real, without_links()).map_err(|errno| match has_other_way() {
         true => io::Error::from(errno).into(),
         false => Unread::Harmless,
     })

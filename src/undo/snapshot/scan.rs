@@ -28,6 +28,8 @@ use crate::workspace::worktree::ignore_rules;
 const MAX_IGNORED_ENTRIES: u64 = 20_000;
 pub const MAX_PATH: usize = 3900;
 const MAX_DEPTH: usize = 200;
+/// Others may be filling the disk too.
+const MAX_SURE_ROOM: u64 = 1 << 20;
 
 /// What a snapshot is taken of, and with.
 pub struct Scan<'a> {
@@ -47,6 +49,8 @@ struct Walk<'a> {
     ignored_room: u64,
     /// What one snapshot may add to the store.
     room: u64,
+    /// What the disk can take without being asked again.
+    sure_room: u64,
     started: i64,
     met_hard_link: bool,
     lacked_room: bool,
@@ -81,6 +85,7 @@ pub fn take(scan: Scan, old: Option<&Entry>) -> Result<Taken, Problem> {
         rules: Vec::new(),
         ignored_room,
         room: megabytes(settings.max_mb),
+        sure_room: 0,
         started: coarse_now(),
         met_hard_link: false,
         lacked_room: false,
@@ -242,7 +247,7 @@ impl Walk<'_> {
         }
         let blobs = self.scan.blobs;
         // Git's state cannot be understood in part, and is small.
-        let stored = if class == Class::Git { limit } else { blobs.room() };
+        let stored = if class == Class::Git { limit } else { self.room_on_disk(handle) };
         let mut entry = save(blobs, handle, class, old, Limits { read: limit, stored })?;
         if entry.kind == Kind::File && handle.metadata.len() > stored && !blobs.has_blobs(&entry)? {
             self.lacked_room = true;
@@ -256,6 +261,19 @@ impl Walk<'_> {
         self.met_hard_link |=
             handle.metadata.nlink() > 1 && old.is_some_and(|old| old.stamp != entry.stamp);
         Ok(entry)
+    }
+
+    /// The disk is asked again only once the files since the last time could have taken half of the room.
+    fn room_on_disk(&mut self, file: &Handle) -> u64 {
+        const ROW: u64 = 4096;
+        let size = file.metadata.len().saturating_add(ROW);
+        if let Some(left) = self.sure_room.checked_sub(size) {
+            self.sure_room = left;
+            return left + size;
+        }
+        let room = self.scan.blobs.room();
+        self.sure_room = (room / 2).min(MAX_SURE_ROOM).saturating_sub(size);
+        room
     }
 
     /// A folder that was born later has only been given the same inode number.

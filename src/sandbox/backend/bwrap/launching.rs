@@ -33,6 +33,8 @@ pub struct Bwrap {
     pub holder: Option<NamespaceHolder>,
     /// The cache layers are not measured again before this, so that the cost stays a small share.
     next_measure: Option<Instant>,
+    /// Whether they have been measured since the last launch.
+    pub is_measured: bool,
 }
 
 /// All that is known of a sandbox before it starts.
@@ -52,13 +54,13 @@ impl Bwrap {
     }
 
     /// Makes the conversation's namespaces, unless they are there.
-    pub fn hold(&mut self, planner: &Planner) -> Result<(), Problem> {
+    pub fn hold(&mut self, planner: &mut Planner) -> Result<(), Problem> {
         if self.holder.is_some() {
             return Ok(());
         }
         let bwrap = diagnose::find_bwrap(&planner.workspace)?;
         kernel::check_landlock()?;
-        let start = || NamespaceHolder::start(bwrap.clone(), &planner.workspace, &planner.folder);
+        let start = || NamespaceHolder::start(bwrap.clone(), planner);
         let holder =
             again_if_stale(start).map_err(|failure| diagnose::explain(&bwrap, &failure))?;
         self.holder = Some(holder);
@@ -243,7 +245,8 @@ impl Bwrap {
     /// Drops the cache layers when they have outgrown their cap, and nothing is using them.
     pub fn cap_layers(&mut self, planner: &mut Planner) {
         let started = Instant::now();
-        let is_due = self.next_measure.is_none_or(|next| started >= next);
+        let is_due = !std::mem::replace(&mut self.is_measured, true)
+            && self.next_measure.is_none_or(|next| started >= next);
         let Some(holder) = self.holder.as_mut().filter(|_| is_due) else { return };
         let cap = planner.workspace.settings.sandbox.cache_max_mb;
         let size = holder.caches.size() >> 20;

@@ -67,12 +67,13 @@ impl Backend for Bwrap {
         launch: Launch,
     ) -> Result<(Process, View), Problem> {
         self.cap_layers(planner);
+        self.is_measured = false;
         // What a running job could see, this call could read from its output.
         self.mend(planner);
         self.start(planner, launch)
     }
 
-    fn open(&mut self, planner: &Planner) -> Result<(), Problem> {
+    fn open(&mut self, planner: &mut Planner) -> Result<(), Problem> {
         self.hold(planner)
     }
 
@@ -127,6 +128,7 @@ impl Backend for Bwrap {
         if self.holder.is_none() || planner.overlays.is_some() {
             return;
         }
+        self.cap_layers(planner);
         for scope in self.spares.lacking(plain) {
             // A failure shows again in the call.
             if let Some(spare) = self.make_spare(planner, scope).or_log() {

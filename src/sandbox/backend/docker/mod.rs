@@ -149,7 +149,7 @@ impl Backend for Docker {
         })
     }
 
-    fn open(&mut self, planner: &Planner) -> Result<(), Problem> {
+    fn open(&mut self, planner: &mut Planner) -> Result<(), Problem> {
         if self.containers.is_none() {
             self.containers = Some(Containers::open(&planner.workspace, &planner.folder)?);
             planner.folder.expire_others(planner.workspace.settings.sandbox.cache_days);

@@ -87,7 +87,7 @@ impl Backend for Landlock {
         Ok((process, view))
     }
 
-    fn open(&mut self, _: &Planner) -> Result<(), Problem> {
+    fn open(&mut self, _: &mut Planner) -> Result<(), Problem> {
         kernel::check_landlock().map(drop)
     }
 

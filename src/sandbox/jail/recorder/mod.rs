@@ -11,8 +11,9 @@ mod floors;
 mod shared;
 mod unheld;
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::io::{self, Read, Write};
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
@@ -31,7 +32,8 @@ use crate::fs::event::{Answer, FsAction, FsEvent};
 use crate::policy::kept_worktree::KeptWorktree;
 use crate::policy::names;
 
-const MAX_UNSENT: usize = 32 << 10;
+/// Small, so that Backstay works on them meanwhile, and the next call that waits finds few before it.
+const MAX_UNSENT: usize = 2 << 10;
 const MAX_BLOCKED: usize = 32;
 const MAX_LINKS: usize = 64;
 
@@ -47,6 +49,8 @@ pub struct Recorder {
     unsent: Vec<u8>,
     unheld: Unheld,
     last_made: OsString,
+    /// The last touch, if it was a write that did not wait.
+    last_write: Option<FsEvent>,
     pub blocked: Vec<BlockedWrite>,
     pub new_links: Vec<OsString>,
 }
@@ -65,6 +69,7 @@ impl Recorder {
             unsent: Vec::new(),
             unheld: Unheld::default(),
             last_made: OsString::new(),
+            last_write: None,
             blocked: Vec::new(),
         }
     }
@@ -150,7 +155,7 @@ impl Recorder {
                 }
             }
             Attempt::Make(new, kind) if !is_there(&new) => {
-                if matches!(&kind, New::Link(to) if to.is_absolute() && self.zone(to) != Zone::Recorded)
+                if matches!(&kind, New::Link(to) if to.is_absolute() && self.zone(&PathBuf::from_iter(to)) != Zone::Recorded)
                     && self.zone(&new.path) == Zone::Recorded
                     && self.new_links.len() < MAX_LINKS
                 {
@@ -279,8 +284,14 @@ impl Recorder {
         if touch.act == FsAction::Create && !self.holds_all {
             self.last_made.push(&touch.path);
         }
+        // A loop makes the same touch many times within a tick of the clock.
+        if !touch.is_held && self.last_write.as_ref().is_some_and(|last| is_same(last, &touch)) {
+            return Ok(Answer::GoOn);
+        }
         let answer = self.send(&touch)?;
-        Ok(self.unheld.hear(&touch, answer))
+        let answer = self.unheld.hear(&touch, answer);
+        self.last_write = Some(touch).filter(|it| !it.is_held && it.act == FsAction::Write);
+        Ok(answer)
     }
 
     /// Waits for the answer if the touch is held. Otherwise it may only be queued.
@@ -313,9 +324,11 @@ impl Recorder {
     }
 
     fn zone(&self, path: &Path) -> Zone {
-        path.ancestors()
-            .find_map(|start| self.zones.get(start.as_os_str()).copied())
-            .unwrap_or(Zone::Closed)
+        // A target's path is plain, and to cut its bytes is much quicker than to parse them.
+        let bytes = path.as_os_str().as_bytes();
+        let ends = [bytes.len()].into_iter().chain(memchr::memrchr_iter(b'/', bytes));
+        let mut starts = ends.map(|end| OsStr::from_bytes(&bytes[..end.max(1).min(bytes.len())]));
+        starts.find_map(|start| self.zones.get(start).copied()).unwrap_or(Zone::Closed)
     }
 
     fn note_block(&mut self, path: PathBuf, is_exclusive: bool) {
@@ -329,4 +342,8 @@ impl Recorder {
             self.blocked.push(write);
         }
     }
+}
+
+fn is_same(one: &FsEvent, other: &FsEvent) -> bool {
+    (one.at, &one.act, one.path.as_os_str()) == (other.at, &other.act, other.path.as_os_str())
 }

@@ -128,16 +128,21 @@ impl Marks {
         preimages: &PreImages,
     ) -> Result<(), Problem> {
         change.before = found(mark, change, before)?;
-        let has_other_name = Handle::open(&preimages.host, &change.path)
-            .is_ok_and(|now| now.metadata.is_file() && now.metadata.nlink() > 1);
-        let is_known = is_plain(change) && !has_other_name && !self.is_below_move(&change.path);
-        match (mark.left.as_ref().filter(|_| is_known), change.after) {
-            (Some(Some(left)), Some(now))
-                if (content_hash(&left.bytes), left.mode) == (now.hash, now.mode) => {}
-            (Some(Some(left)), now) => change.after = stored(left, change, before.blobs)?.or(now),
-            (Some(None), _) => change.after = None,
-            (None, _) => {}
+        let Some(left) = &mark.left else { return Ok(()) };
+        let is_as_left = left.as_ref().zip(change.after).is_some_and(|(left, now)| {
+            (content_hash(&left.bytes), left.mode) == (now.hash, now.mode)
+        });
+        let has_other_name = || {
+            Handle::open(&preimages.host, &change.path)
+                .is_ok_and(|now| now.metadata.is_file() && now.metadata.nlink() > 1)
+        };
+        if is_as_left || !is_plain(change) || has_other_name() || self.is_below_move(&change.path) {
+            return Ok(());
         }
+        change.after = match left {
+            Some(left) => stored(left, change, before.blobs)?.or(change.after),
+            None => None,
+        };
         Ok(())
     }
 }

@@ -101,8 +101,8 @@ impl Marks {
 
     /// `target` is what a held touch finds at a path that a command may have touched before.
     pub(super) fn look_for_save(&mut self, touch: &FsEvent, target: Option<&Handle>) {
-        let is_settled = self.paths.get(&touch.path).is_some_and(|mark| mark.left.is_some());
-        let target = target.filter(|_| is_settled && !self.is_below_move(&touch.path));
+        let is_settled = || self.paths.get(&touch.path).is_some_and(|mark| mark.left.is_some());
+        let target = target.filter(|_| is_settled() && !self.is_below_move(&touch.path));
         let Some(saved) = target.and_then(|file| self.read(file)) else { return };
         let Some(mark) = self.paths.get_mut(&touch.path) else { return };
         match mark.left.take().flatten() {
