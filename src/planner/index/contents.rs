@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 use std::io::Read;
+use std::ops::Bound;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
@@ -22,6 +23,8 @@ pub struct Contents {
     /// For each git index that was read, its stamp then and the paths in it.
     tracked: HashMap<PathBuf, (files::Stamp, HashSet<Vec<u8>>)>,
     consulted: BTreeSet<(PathBuf, files::Stamp)>,
+    /// What `read_index_around` gave for the last folder of this walk.
+    last_folder: Option<(PathBuf, Option<(PathBuf, PathBuf)>)>,
     /// A command can put any path into git's index. That must not free a file that it could not read.
     pub once_masked: BTreeSet<PathBuf>,
 }
@@ -32,12 +35,14 @@ impl Contents {
             home: home.to_owned(),
             tracked: HashMap::new(),
             consulted: BTreeSet::new(),
+            last_folder: None,
             once_masked: BTreeSet::new(),
         }
     }
 
     /// `path` is free of links.
     pub fn is_credential(&mut self, path: &Path, search: Search) -> bool {
+        self.last_folder = None;
         self.why_harmless(path, search).is_none()
     }
 
@@ -79,35 +84,45 @@ impl Contents {
 
     /// The git indexes that have been asked since the last time, as they were.
     pub(super) fn take_consulted(&mut self) -> BTreeSet<(PathBuf, files::Stamp)> {
+        self.last_folder = None;
         std::mem::take(&mut self.consulted)
     }
 
+    pub(super) fn had_masks_below(&self, folder: &Path) -> bool {
+        let mut from =
+            self.once_masked.range::<Path, _>((Bound::Included(folder), Bound::Unbounded));
+        from.next().is_some_and(|mask| mask.starts_with(folder))
+    }
+
     fn is_tracked(&mut self, path: &Path) -> bool {
-        let mut found = || {
-            // What a repository of dot files tracks is as closed as its history is.
-            let top =
-                worktree::worktree_of(path.parent()?).filter(|top| !self.home.starts_with(top))?;
-            let index = worktree::git_dir(top)?.join("index");
-            let stamp = files::stamp(&index.metadata().ok()?);
-            if self.tracked.get(&index).is_none_or(|(known, _)| *known != stamp) {
-                let bytes = files::read_up_to(&index, 1 << 30)?;
-                let paths = git_index::entries(&bytes)?.into_iter().map(|entry| entry.path);
-                self.tracked.insert(index.clone(), (stamp, paths.collect()));
-            }
-            self.consulted.insert((index.clone(), stamp));
-            Some(
-                self.tracked[&index]
-                    .1
-                    .contains(path.strip_prefix(top).ok()?.as_os_str().as_encoded_bytes()),
-            )
-        };
-        found().unwrap_or(false)
+        let Some(folder) = path.parent() else { return false };
+        if self.last_folder.as_ref().is_none_or(|(last, _)| last != folder) {
+            self.last_folder = Some((folder.to_owned(), self.read_index_around(folder)));
+        }
+        let Some((_, Some((top, index)))) = &self.last_folder else { return false };
+        let inside = path.strip_prefix(top).map(|it| it.as_os_str().as_encoded_bytes());
+        inside.is_ok_and(|inside| self.tracked[index].1.contains(inside))
+    }
+
+    /// Gives the top of the worktree, and its git index.
+    fn read_index_around(&mut self, folder: &Path) -> Option<(PathBuf, PathBuf)> {
+        // What a repository of dot files tracks is as closed as its history is.
+        let top = worktree::worktree_of(folder).filter(|top| !self.home.starts_with(top))?;
+        let index = worktree::git_dir(top)?.join("index");
+        let stamp = files::stamp(&index.metadata().ok()?);
+        if self.tracked.get(&index).is_none_or(|(known, _)| *known != stamp) {
+            let bytes = files::read_up_to(&index, 1 << 30)?;
+            let paths = git_index::entries(&bytes)?.into_iter().map(|entry| entry.path);
+            self.tracked.insert(index.clone(), (stamp, paths.collect()));
+        }
+        self.consulted.insert((index.clone(), stamp));
+        Some((top.to_owned(), index))
     }
 
     /// A large repository's paths take megabytes, and are needed only during a walk.
     pub fn forget_tracked(&mut self) {
         self.tracked.retain(|_, (_, paths)| paths.len() < 5000);
-        self.consulted.clear();
+        self.take_consulted();
     }
 }
 

@@ -41,6 +41,7 @@ impl Index {
     /// Reads up to `limit` entries, and gives how many it has.
     pub(super) fn walk(&mut self, top: &Path, limit: usize) -> usize {
         self.looks += 1;
+        self.contents.take_consulted();
         let roots = self.roots_that_meet(top);
         let meets_cache = roots.iter().any(|(_, search)| search.is_cache());
         let rules = self.cache.as_ref().map(|cache| &cache.rules);
@@ -49,8 +50,10 @@ impl Index {
             let name = blake3::hash(format!("{top:?} {search:?}").as_bytes());
             cache.folder.join(&name.to_hex()[..32])
         });
-        let kept = self.listings.remove(top).or_else(|| Listings::load(file.as_ref()?));
-        let mut listings = kept.filter(|it| it.context == context).unwrap_or_default();
+        let fits = |listings: &Listings| listings.context == context;
+        let stored = || Listings::load(file.as_ref()?).filter(fits);
+        let mut listings =
+            self.listings.remove(top).filter(fits).or_else(stored).unwrap_or_default();
         let has_news = listings.doubt_tracked_if_stale();
 
         let left_by_tool = HashMap::new();
@@ -141,8 +144,12 @@ impl Walk<'_> {
     /// For a folder that has the entries that it had.
     fn check_entries(&mut self, folder: &Path, listing: &mut Listing) {
         let mut place = None;
-        let is_settled =
-            |entry: &&mut Entry| !entry.is_notable && entry.content == Content::Irrelevant;
+        let had_masks = self.index.contents.had_masks_below(folder);
+        let is_settled = |entry: &&mut Entry| match entry.content {
+            Content::Irrelevant => !entry.is_notable,
+            Content::Tracked => !entry.is_notable && !had_masks,
+            Content::Clean(_) | Content::Unsettled => false,
+        };
         for entry in listing.entries.iter_mut().filter(|entry| !is_settled(entry)) {
             let path = folder.join(&entry.name);
             let known = self.what_holds(&path, entry.content);
