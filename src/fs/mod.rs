@@ -7,6 +7,7 @@
 //! file's other names, and `event` and `observer` carry the sandbox's news of each write to undo.
 
 mod attributes;
+pub mod build_tag;
 mod content;
 pub mod ctime;
 pub mod event;

@@ -16,7 +16,7 @@ use super::apply::{self, Obstacle};
 use super::changes::{self, Change};
 use crate::config::Gate;
 use crate::diagnostics::OrLog;
-use crate::fs::{Content, files, replace};
+use crate::fs::{Content, build_tag, files, replace};
 use crate::git::index;
 use crate::planner::{Overlays, Scope, View};
 use crate::policy::assessment::Assessment;
@@ -199,9 +199,10 @@ fn drop_clashing_builds(changes: &mut Vec<Change>, view: &View) -> Vec<String> {
 
 /// As undo tells the folders that a build can make again.
 fn is_build(real: &Path, layers: &Path, view: &View) -> bool {
-    let has = |name| [real, layers].iter().any(|folder| folder.join(name).is_file());
+    let folder = build_tag::folder(real).or_else(|| build_tag::folder(layers));
     let names = &view.workspace.settings.undo.regenerable;
-    names.iter().any(|name| real.ends_with(name)) || (has("CACHEDIR.TAG") && !has("pyvenv.cfg"))
+    names.iter().any(|name| real.ends_with(name))
+        || folder.is_some_and(|it| build_tag::is_build(&it, 0))
 }
 
 /// Keeps the task's version of all that is left, and says so.

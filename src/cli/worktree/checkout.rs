@@ -7,7 +7,7 @@ use super::git::Script;
 use crate::cli::app::App;
 use crate::config;
 use crate::diagnostics::OrLog;
-use crate::fs::files;
+use crate::fs::{build_tag, files};
 use crate::problem::Problem;
 use crate::text::{counted, listed};
 use crate::workspace::inheritance::folder_of_worktrees;
@@ -214,9 +214,9 @@ impl Checkout {
                 .map(String::as_str)
                 .chain(["node_modules"])
                 .any(|name| Path::new(path).ends_with(name));
-            let is_marked = ["CACHEDIR.TAG", "pyvenv.cfg"]
-                .iter()
-                .any(|mark| self.top.join(path).join(mark).exists());
+            let is_marked = build_tag::folder(&self.top.join(path))
+                .is_some_and(|it| build_tag::is_tagged(&it, 0))
+                || self.top.join(path).join("pyvenv.cfg").exists();
             path.ends_with('/') && (is_named || is_marked)
         };
         let has_modules =

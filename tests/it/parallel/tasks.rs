@@ -66,6 +66,19 @@ fn each_task_has_its_own_copy_and_is_merged_into_the_turn_at_its_end() {
 }
 
 #[test]
+fn a_tag_that_a_task_adds_makes_no_folder_build_output() {
+    let mut world = project();
+    world.write("notes/both", "old\n");
+    let mut talk = start(&mut world, &["a", "b"]);
+    in_task(&talk.server, "a", Step::shell("echo a > notes/both"));
+    let line = "cd notes; touch CACHEDIR.TAG; echo b > both; echo b > own";
+    in_task(&talk.server, "b", Step::shell(line));
+    end_task(&mut talk, "a");
+    assert_has(end_task(&mut talk, "b")["output"].as_str().unwrap(), "notes/both is not merged");
+    assert_eq!(world.read("notes/own"), "b\n");
+}
+
+#[test]
 fn a_conflict_goes_to_the_model_with_the_tasks_version_and_the_rest_is_merged() {
     let mut world = project();
     let mut talk = start(&mut world, &["a", "b"]);
