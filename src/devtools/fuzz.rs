@@ -18,7 +18,7 @@ const TARGETS: [(&str, Target); 17] = [
     ("reftable", git::reftable::fuzz::table),
     ("settings", policy::fuzz::settings),
     ("ssh-config", policy::fuzz::ssh_config),
-    ("ssh-agent", net::agent::fuzz::message),
+    ("ssh-agent", net::fuzz::ssh_agent),
     ("terminal", cli::fuzz::terminal),
     ("document", tools::knowledge::fuzz::document),
     ("hook", tools::fuzz::hook),

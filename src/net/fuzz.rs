@@ -1,9 +1,10 @@
-//! The fuzz targets for a request to the proxy, and for a host's name.
+//! The fuzz targets for a request to the proxy or the SSH agent, and for a host's name.
 
 use std::io::Cursor;
 
 use tokio::io::AsyncReadExt;
 
+pub use super::agent::fuzz::message as ssh_agent;
 use super::{head, proxy};
 use crate::protocol::Host;
 
