@@ -1,4 +1,4 @@
-.PHONY: run catalog test test-quick test-field test-servers test-wrap test-install dist bench soak fuzz test-kernels test-live bench-undo bench-growth bench-journal bench-interrupts bench-explain bench-proxy eval-reviewer eval-injection eval-scrub lint
+.PHONY: run catalog test test-quick test-field test-servers test-wrap test-harbor test-install dist bench soak fuzz test-kernels test-live bench-undo bench-growth bench-journal bench-interrupts bench-explain bench-proxy eval-reviewer eval-injection eval-scrub lint
 
 # Installs what is missing, builds, and starts Backstay.
 run:
@@ -27,6 +27,10 @@ test-servers:
 test-wrap:
 	@scripts/install-missing assistants
 	@PATH=$(CURDIR)/target/tools/assistants/node_modules/.bin:$$PATH scripts/bench wrapped $(FILTER)
+
+# Ten local tasks through the real Harbor, four at a time, with a scripted model. FILTER=CLASS picks a job.
+test-harbor:
+	@scripts/test-harbor $(FILTER)
 
 # The sandbox on Linux 6.1 and 6.12, in QEMU. FILTER=NAME picks tests.
 test-kernels:
@@ -107,10 +111,11 @@ lint:
 	@scripts/install-missing lint
 	cargo fmt --check
 	cargo clippy --locked --all-targets --all-features -- -D warnings
-	shellcheck -x .ci/run $$(grep -rlE '^#!.*sh$$' scripts tests/field/servers) tests/field/fixtures/*.sh assets/tour/*.sh
-	target/tools/pip-ruff/bin/ruff check --no-cache tests benches scripts
-	target/tools/pip-ruff/bin/ruff format --no-cache --line-length 100 --check tests benches scripts
+	shellcheck -x .ci/run $$(grep -rlE '^#!.*sh$$' scripts integrations tests/field/servers tests/harbor) tests/field/fixtures/*.sh assets/tour/*.sh
+	target/tools/pip-ruff/bin/ruff check --no-cache tests benches scripts integrations
+	target/tools/pip-ruff/bin/ruff format --no-cache --line-length 100 --check tests benches scripts integrations
 	PYTHONPATH=target/tools/pip-mypy PATH=/usr/local/bin:/usr/bin:/bin python3 -m mypy --strict --cache-dir target/mypy benches/harness tests/field tests/manual scripts/catalog
+	PYTHONPATH=target/tools/pip-mypy PATH=/usr/local/bin:/usr/bin:/bin python3 -m mypy --config-file integrations/harbor/mypy.ini --cache-dir target/mypy integrations/harbor tests/harbor benches/harness/model.py benches/harness/wires.py
 	target/tools/npm/node_modules/.bin/tsc --noEmit --strict --allowJs --checkJs --target es2022 --module node16 \
 		--skipLibCheck --typeRoots target/tools/npm/node_modules/@types --types node assets/*.cjs
 	target/tools/npm/node_modules/.bin/tsc --project tests/it/acp
