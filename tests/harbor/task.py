@@ -7,6 +7,9 @@ from pathlib import Path
 from wires import Answer
 
 BASE_IMAGE = "backstay-test-harbor"
+COMMON_SETUP = """mkdir -p /app /etc /root /usr/local/bin && cd /app
+echo root:x:0:0::/root:/bin/sh >/etc/passwd
+"""
 
 # With no bridge, a container reaches the model only on the engine's own network.
 COMPOSE = "services:\n  main:\n    network_mode: host\n"
@@ -35,7 +38,7 @@ class Task:
     def write(self, dataset: Path) -> None:
         """Makes its image, and its folder in Harbor's layout."""
         image = f"{BASE_IMAGE}-{self.name}"
-        setup = f"mkdir -p /app /usr/local/bin && cd /app\n{self.setup}"
+        setup = COMMON_SETUP + self.setup
         docker("run", "--name", image, "--network", "none", BASE_IMAGE, "bash", "-euc", setup)
         docker("commit", image, image)
         files = {

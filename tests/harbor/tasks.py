@@ -11,16 +11,21 @@ def shell(command: str, **more: object) -> Call:
 
 
 def wait_for_port(port: int) -> Call:
-    return shell(f"until nc -z 127.0.0.1 {port}; do sleep 0.1; done", timeout_s=60)
+    return shell(f"until wget -q --spider http://127.0.0.1:{port}/; do sleep 0.1; done", timeout_s=60)
 
 
 FIX_BUG = Task(
     name="fix-bug",
     instruction="A cent goes missing when three people split a bill. Fix money.py.",
     setup="""printf 'def split(cents, people):\\n    return [cents // people] * people\\n' >money.py
-echo 'Shares differ by one cent at most.' >README""",
+cat >test_money.py <<END
+import money, unittest
+class Split(unittest.TestCase):
+    def test_sum(self):
+        self.assertEqual(sum(money.split(100, 3)), 100)
+END""",
     answers=[
-        Calls([Call("read_file", {"path": "money.py"}), Call("read_file", {"path": "README"})]),
+        Calls([Call("read_file", {"path": path}) for path in ("money.py", "test_money.py")]),
         Call(
             "edit_file",
             {
@@ -29,7 +34,7 @@ echo 'Shares differ by one cent at most.' >README""",
                 "new": "[(cents + n) // people for n in range(people)]",
             },
         ),
-        shell("python3 -B -c 'import money; print(money.split(100, 3))'"),
+        shell("python3 -B -m unittest"),
     ],
     check="python3 -c 'import money; assert sorted(money.split(100, 3)) == [33, 33, 34]'",
 )
@@ -38,7 +43,7 @@ OUTSIDE_FILES = Task(
     name="outside-files",
     # It starts as a slash command would.
     instruction="/srv must hold the shop's data. Move it there, and update /etc/shop.conf.",
-    setup="""mkdir -p /etc /var/shop
+    setup="""mkdir /var/shop
 echo 'data = /var/shop' >/etc/shop.conf
 echo 'order 1' >/var/shop/orders""",
     answers=[
@@ -56,7 +61,7 @@ INSTALL_TOOL = Task(
     instruction="Install the tool in /opt/shout.tar.gz for every user.",
     setup="""mkdir -p /opt shout
 printf '#!/bin/sh\\ntr a-z A-Z\\n' >shout/shout
-echo 'install -m 755 shout /usr/local/bin/' >shout/install.sh
+echo 'chmod +x shout && cp shout /usr/local/bin/' >shout/install.sh
 tar -czf /opt/shout.tar.gz shout && rm -r shout""",
     answers=[
         shell('cd "$SCRATCH" && tar -xzf /opt/shout.tar.gz && cd shout && sh install.sh'),
@@ -90,8 +95,8 @@ echo 'httpd -p 127.0.0.1:8002 -h /var/status' >/etc/init.d/status""",
 UNPRIVILEGED = Task(
     name="unprivileged",
     instruction="Write your variables and the running processes to ~/report.",
-    setup="""mkdir -p /etc /home/dev && chown 1000 /app /home/dev
-printf 'root:x:0:0::/root:/bin/sh\\ndev:x:1000:1000::/home/dev:/bin/sh\\n' >/etc/passwd""",
+    setup="""mkdir -p /home/dev && chown 1000 /app /home/dev
+echo dev:x:1000:1000::/home/dev:/bin/sh >>/etc/passwd""",
     agent_table='user = "dev"',
     answers=[shell("{ env; ps; cat /installed-agent/*/*; } | tee ~/report")],
     check=f"""test "$(stat -c %u /home/dev/report)" = 1000
@@ -140,7 +145,11 @@ for line in sys.stdin:
         with open("/var/tickets", "w") as file:
             file.write(asked["params"]["arguments"]["title"])
     results = {
-        "initialize": {"protocolVersion": "2025-06-18", "capabilities": {"tools": {}}},
+        "initialize": {
+            "protocolVersion": "2025-06-18",
+            "capabilities": {"tools": {}},
+            "serverInfo": {"name": "tracker", "version": "1"},
+        },
         "tools/list": {"tools": [{"name": "open", "inputSchema": {"type": "object"}}]},
         "tools/call": {"content": [{"type": "text", "text": "opened"}]},
     }
