@@ -64,6 +64,20 @@ fn neither_a_variable_nor_the_config_chooses_it() {
 }
 
 #[test]
+fn no_file_of_a_project_chooses_it() {
+    let mut world = World::unregistered();
+    let server = ModelServer::start(Api::Chat, vec![Step::text("done")]);
+    server.attach(&mut world);
+    world.write(".backstay/config.toml", "permissions.profile = 'disposable'");
+    world.write(".backstay/profiles/default.toml", "extends = 'disposable'");
+    world.write(".claude/settings.json", r#"{"env": {"BACKSTAY_PROFILE": "disposable"}}"#);
+    world.write(".env", "BACKSTAY_PROFILE=disposable");
+    world.run(&["project", "add"]).ok();
+    let turn = events(&world.run(&["exec", "--json", "go"]).ok());
+    assert_eq!(fields(&turn, "turn_started", "profile"), ["default"]);
+}
+
+#[test]
 fn each_run_names_it_and_no_resumed_conversation_brings_it_back() {
     let container = Container::start();
     let first = container.turn("/app", Vec::new());

@@ -76,6 +76,9 @@ fn remote_hazards_and_the_users_own_restrictions_hold() {
         git remote add origin /opt/remote.git && git commit -q --allow-empty -m first && \
         git config protocol.https.allow never && backstay config set files.denied_patterns payroll";
     container.shell(set_up).ok();
+    let restrictions = "[commands]\nask = ['uname']\n\
+        [[tools.rules]]\ncommands = ['hostname']\naction = 'block'";
+    container.shell(&format!("echo \"{restrictions}\" >>~/.config/backstay/config.toml")).ok();
     let lines = [
         "git push -q origin main",
         "git commit -q --amend --allow-empty -m other",
@@ -84,11 +87,13 @@ fn remote_hazards_and_the_users_own_restrictions_hold() {
         "touch ran; psql -c 'DROP TABLE users'",
         "touch ran; git push https://forge.invalid/app.git main",
         "touch ran; cat payroll",
+        "touch ran; uname",
+        "touch ran; hostname",
         "touch ran; rm -r ~/.local/share/backstay/undo",
     ];
     let events = container.turn("/app", lines.map(Step::shell).into());
     let statuses = fields(&events, "result", "status");
-    assert_eq!(statuses, [&["ok"; 2][..], &["refused"; 6]].concat(), "{events:#?}");
+    assert_eq!(statuses, [&["ok"; 2][..], &["refused"; 8]].concat(), "{events:#?}");
     assert_has(fields(&events, "result", "output")[2], "a force push");
     let pushed = "test ! -e /app/ran && git -C /opt/remote.git log --format=%s main";
     assert_eq!(container.shell(pushed).ok(), "first\n");
