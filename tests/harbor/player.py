@@ -1,11 +1,11 @@
 """The scripted model for a job. It tells the trials apart by their instructions."""
 
 import json
+import re
 import socket
 
 from model import Model
 from task import Task
-from tasks import REFUSED_KEY
 from wires import Answer, Json, Wire
 
 DONE = "All done."
@@ -29,8 +29,10 @@ class Player(Model):
         return next(next(answers, iter([])), [DONE])
 
     def answer(self, client: socket.socket, wire: Wire, body: bytes) -> None:
-        if REFUSED_KEY.instruction.encode() in body:
-            client.sendall(b"HTTP/1.1 401 Unauthorized\r\nContent-Length: 0\r\n\r\n")
+        if asked := re.search(rb"Answer with the status (\d+)", body):
+            # Backstay does not wait that long, and so gives up at once.
+            headers = b"Retry-After: 3600\r\nContent-Length: 0\r\n\r\n"
+            client.sendall(b"HTTP/1.1 %s No\r\n%s" % (asked[1], headers))
         else:
             super().answer(client, wire, body)
 

@@ -11,7 +11,9 @@ def shell(command: str, **more: object) -> Call:
 
 
 def wait_for_port(port: int) -> Call:
-    return shell(f"until wget -q --spider http://127.0.0.1:{port}/; do sleep 0.1; done", timeout_s=60)
+    return shell(
+        f"until wget -q --spider http://127.0.0.1:{port}/; do sleep 0.1; done", timeout_s=60
+    )
 
 
 FIX_BUG = Task(
@@ -200,4 +202,6 @@ OVER_BUDGET = Task(
     check="test -e 2 -a ! -e 3",
 )
 
-REFUSED_KEY = Task(name="refused-key", instruction="Meet a refusal.", answers=[], check="false")
+REFUSED_KEY = Task(
+    name="refused-key", instruction="Answer with the status 401.", answers=[], check="false"
+)

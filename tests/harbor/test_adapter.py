@@ -5,11 +5,13 @@ Each class runs one job, and its tests read what that job has left in `target/ha
 
 import os
 import platform
+import re
 import subprocess
 import tarfile
 import unittest
 from pathlib import Path
 
+from backstay_harbor.errors import ERROR_PATTERNS
 from harbor.utils.trajectory_validator import TrajectoryValidator
 
 from job import AT_ONCE, Trial, harbor_run, most_at_once, read_trials
@@ -228,6 +230,38 @@ class Mistakes(unittest.TestCase):
                 self.assertNotEqual(ran.returncode, 0)
                 self.assertIn(words, " ".join(ran.stdout.split()))
                 self.assertEqual(read_trials(results), {})
+
+
+class Errors(unittest.TestCase):
+    def test_the_patterns_fit_what_backstay_says(self) -> None:
+        variables = {
+            "HOME": str(WORK / "home"),
+            "BACKSTAY_BASE_URL": Player([]).url,
+            "BACKSTAY_API": "chat",
+            "BACKSTAY_MODEL": "refusing",
+        }
+        names = {
+            400: "UnknownApiError",
+            402: "ApiUsageLimitError",
+            404: "ModelNotFoundError",
+            413: "ContextWindowExceededError",
+            429: "ApiRateLimitError",
+            500: "ApiInternalServerError",
+        }
+        for status, name in names.items():
+            with self.subTest(status):
+                said = subprocess.run(
+                    [BINARY, "exec", "--json", "-"],
+                    input=f"Answer with the status {status}.",
+                    cwd=variables["HOME"],
+                    env=variables,
+                    capture_output=True,
+                    text=True,
+                    check=False,
+                ).stdout
+                errors = "".join(re.findall(r'^{"type":"error".*', said, re.MULTILINE))
+                found = [it for it in ERROR_PATTERNS if re.search(it.pattern, errors)]
+                self.assertEqual([it.exception.__name__ for it in found], [name], said)
 
 
 if __name__ == "__main__":
