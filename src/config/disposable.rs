@@ -1,7 +1,6 @@
 //! The conditions of the `disposable` profile, and of every profile that extends it: the command line
 //! names it, nothing asks for a sandbox, and the machine is a container or a virtual one.
 
-use super::load::Flags;
 use super::machine::Machine;
 use super::settings::{BackendName, Settings};
 use crate::problem::Problem;
@@ -9,13 +8,13 @@ use crate::problem::Problem;
 pub const NAME: &str = "disposable";
 
 /// Fails if these settings are the profile's, and one of its conditions is not met.
-pub fn check(settings: &Settings, flags: &Flags) -> Result<(), Problem> {
+pub fn check(settings: &Settings, is_named_by_flag: bool) -> Result<(), Problem> {
     if !settings.sandbox.is_disposable {
         return Ok(());
     }
     let title = title(settings);
     // A variable or a config follows its user from one machine to the next.
-    if flags.profile.is_none() {
+    if !is_named_by_flag {
         let name = &settings.permissions.profile;
         return Err(Problem::usage(format!(
             "{title} has no sandbox, so neither BACKSTAY_PROFILE nor permissions.profile can choose it"

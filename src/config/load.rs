@@ -45,7 +45,7 @@ pub fn load(dirs: &Dirs, flags: &Flags) -> Result<Settings, Problem> {
         (None, None) => profiles::apply(own, dirs)?,
     };
     let settings = overlay(settings, &variable, flags)?;
-    disposable::check(&settings, flags)?;
+    disposable::check(&settings, flags.profile.is_some())?;
     profiles::conclude(settings)
 }
 

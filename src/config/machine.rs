@@ -7,8 +7,6 @@
 
 use std::sync::LazyLock;
 
-use super::load::variable;
-
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Machine {
     Container,
@@ -84,7 +82,7 @@ impl Machine {
                 std::fs::symlink_metadata(path).ok()?;
                 Some(String::from_utf8_lossy(&std::fs::read(path).unwrap_or_default()).into_owned())
             };
-            Machine::by_signs(&read, &|name| variable(name).is_some())
+            Machine::by_signs(&read, &|name| std::env::var_os(name).is_some())
         });
         *FOUND
     }
