@@ -22,6 +22,7 @@ use crate::sandbox::jail::{self, wire::Channel};
 
 /// A keeper's only argument. Its input is the channel on which it gets a `Charge`.
 pub const ARGUMENT: &str = "__keep";
+const PIPE_CAPACITY: usize = 64 << 10;
 
 /// It comes with the descriptors to hold.
 #[derive(Serialize, Deserialize)]
@@ -59,7 +60,7 @@ pub fn main() -> ExitCode {
     };
     let deadline = charge.limit.and_then(|limit| Instant::now().checked_add(limit));
     let mut output = (charge.has_output && !held.is_empty()).then(|| held.remove(0));
-    let mut buffer = vec![0; super::BUFFER];
+    let mut buffer = vec![0; PIPE_CAPACITY];
     while output.is_some() || !held.is_empty() {
         let left = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
         if left.is_some_and(|left| left.is_zero()) {
