@@ -309,6 +309,36 @@ impl Planner {
         Ok(view)
     }
 
+    /// Like `real_view`.
+    fn recent_view(
+        &mut self,
+        since: Option<Instant>,
+        scope: &Scope,
+        namespaces: Option<&dyn Namespaces>,
+        call: &Path,
+    ) -> Result<View, Problem> {
+        let conditions = |planner: &Self| recent::Conditions {
+            index_looks: planner.index.looks,
+            has_tool_written: planner.has_tool_written,
+            has_journal: planner.has_journal,
+            has_overlays: planner.overlays.is_some(),
+            has_namespaces: namespaces.is_some(),
+        };
+        if self.recent.keep_if_fit(since, scope, &self.workspace, namespaces) {
+            self.index.drain();
+            if let Some(view) = self.recent.view(&conditions(self)) {
+                return Ok(view);
+            }
+        }
+        let begun = Instant::now();
+        let view = self.real_view(scope, namespaces, call)?;
+        // A plan that keeps something in its call's folder is that call's alone.
+        if !call.exists() {
+            self.recent.remember(view.clone(), scope.clone(), begun, conditions(self));
+        }
+        Ok(view)
+    }
+
     /// Like `view`, with no overlays.
     pub fn real_view(
         &mut self,

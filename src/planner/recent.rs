@@ -4,12 +4,13 @@
 //! plan serves again while it is only moments old, and nothing is known to have changed. The guard always
 //! gets a new one.
 
-use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::{Namespaces, Planner, Scope, View};
-use crate::problem::Problem;
+use super::namespaces::Namespaces;
+use super::scope::Scope;
+use super::view::View;
+use crate::workspace::Workspace;
 
 const MAX_AGE: Duration = Duration::from_millis(10);
 
@@ -26,58 +27,40 @@ struct Made {
 
 /// What a plan follows from in the planner itself.
 #[derive(PartialEq)]
-struct Conditions {
-    index_looks: u64,
-    has_tool_written: bool,
-    has_journal: bool,
-    has_overlays: bool,
-    has_namespaces: bool,
+pub struct Conditions {
+    pub index_looks: u64,
+    pub has_tool_written: bool,
+    pub has_journal: bool,
+    pub has_overlays: bool,
+    pub has_namespaces: bool,
 }
 
-impl Planner {
-    /// Like `real_view`.
-    pub(super) fn recent_view(
+impl Recent {
+    /// Forgets a plan that is older than `since`, or was made for something else. Says whether one is left.
+    pub fn keep_if_fit(
         &mut self,
         since: Option<Instant>,
         scope: &Scope,
+        workspace: &Arc<Workspace>,
         namespaces: Option<&dyn Namespaces>,
-        call: &Path,
-    ) -> Result<View, Problem> {
-        let made = self.recent.0.take().filter(|made| {
+    ) -> bool {
+        self.0 = self.0.take().filter(|made| {
             since.is_some_and(|since| made.begun >= since)
                 && made.finished.elapsed() < MAX_AGE
                 && made.scope == *scope
-                && Arc::ptr_eq(&made.view.workspace, &self.workspace)
+                && Arc::ptr_eq(&made.view.workspace, workspace)
                 && namespaces.is_none_or(|it| Arc::ptr_eq(it.root(), &made.view.holder))
         });
-        if let Some(made) = made {
-            self.index.drain();
-            if made.conditions == self.conditions(namespaces) {
-                return Ok(self.recent.0.insert(made).view.clone());
-            }
-        }
-        let begun = Instant::now();
-        let view = self.real_view(scope, namespaces, call)?;
-        // A plan that keeps something in its call's folder is that call's alone.
-        if !call.exists() {
-            self.recent.0 = Some(Made {
-                view: view.clone(),
-                scope: scope.clone(),
-                begun,
-                finished: Instant::now(),
-                conditions: self.conditions(namespaces),
-            });
-        }
-        Ok(view)
+        self.0.is_some()
     }
 
-    fn conditions(&self, namespaces: Option<&dyn Namespaces>) -> Conditions {
-        Conditions {
-            index_looks: self.index.looks,
-            has_tool_written: self.has_tool_written,
-            has_journal: self.has_journal,
-            has_overlays: self.overlays.is_some(),
-            has_namespaces: namespaces.is_some(),
-        }
+    /// The plan, unless the conditions have changed since it was made.
+    pub fn view(&mut self, now: &Conditions) -> Option<View> {
+        self.0.take_if(|made| made.conditions != *now);
+        self.0.as_ref().map(|made| made.view.clone())
+    }
+
+    pub fn remember(&mut self, view: View, scope: Scope, begun: Instant, conditions: Conditions) {
+        self.0 = Some(Made { view, scope, begun, finished: Instant::now(), conditions });
     }
 }

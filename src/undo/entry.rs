@@ -6,7 +6,7 @@
 use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
 
-pub use crate::fs::Stamp;
+use crate::fs::Stamp;
 
 pub type Hash = [u8; 32];
 /// A folder's entries, sorted by name. With their stamps, they are the stat cache as well.

@@ -13,7 +13,7 @@ use std::sync::Arc;
 
 use tokio_util::sync::CancellationToken;
 
-use super::entry::{Change, Entry, Kind, Role, Stamp};
+use super::entry::{Change, Entry, Kind, Role};
 use super::journal::{Journal, JournalState, Remarks, RootJournal};
 use super::snapshot::compare::{Gap, Snapshot};
 use super::snapshot::scan::{self, Scan};
@@ -23,6 +23,7 @@ use super::store::{BlobStore, records};
 use super::turn::NewTurn;
 use super::versions::Moment;
 use crate::diagnostics::OrLog;
+use crate::fs::Stamp;
 use crate::fs::ctime::coarse_now;
 use crate::fs::files::{self, Handle};
 use crate::policy::plan::Plan;

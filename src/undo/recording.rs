@@ -13,7 +13,7 @@ use tokio_util::sync::CancellationToken;
 use super::entry::{Change, Class, Entry, Hash, Kind};
 use super::recorder::{self, Recorder};
 use super::snapshot::compare;
-use super::store::{records, release_if_full};
+use super::store::{layout, records, release_if_full};
 use super::turn::NewTurn;
 use super::versions::{Moment, Passage, Rewrite};
 use super::{LazyPlan, State, Trouble, Undo, show, tally};
@@ -286,10 +286,20 @@ impl Undo {
         ticket
     }
 
-    /// Whether the store has been opened.
+    /// Whether a turn or an undo of this project is open, and so may be a killed process's to finish first.
+    pub fn has_loose_ends(&self, workspace: &Workspace) -> bool {
+        let look = || {
+            let mut state = self.state();
+            let blobs = &self.recorder(&mut state, workspace)?.blobs;
+            blobs.query(|db| records::has_loose_ends(db, &workspace.project.path))
+        };
+        layout::folder(&workspace.dirs.data).exists() && look().or_log().unwrap_or(true)
+    }
+
+    /// Whether the announced turn has had a snapshot, or a try at one.
     pub fn has_begun(&self) -> bool {
         let state = self.state();
-        state.recorder.is_some() || state.ran_unrecorded
+        state.recorder.as_ref().is_some_and(|it| it.turn.is_some()) || state.ran_unrecorded
     }
 
     /// `view` is one made after the call, and so knows the masks that it made.

@@ -161,7 +161,10 @@ impl Recorder {
         let has_jobs = self.tools.has_jobs();
         let is_journaled =
             view.workspace.capabilities.has_supervisor && journal::is_available(&view.workspace);
-        if !(timing.may_put_off_snapshot && is_journaled) || has_jobs {
+        if !(timing.may_put_off_snapshot && is_journaled)
+            || has_jobs
+            || undo.has_loose_ends(&view.workspace)
+        {
             return undo.before_call(view, has_jobs, stop).map(|it| Arc::new(Mutex::new(Some(it))));
         }
         let ticket = Arc::new(Mutex::new(None));

@@ -12,9 +12,10 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use super::reader::{Reader, common_dir};
+use crate::fs::Stamp;
 use crate::git::reftable::{self, Stack};
 use crate::problem::Problem;
-use crate::undo::entry::{Class, Entry, Kind, Stamp};
+use crate::undo::entry::{Class, Entry, Kind};
 
 pub const REF_MODE: u32 = libc::S_IFREG | 0o644;
 pub const REFTABLE: &str = "reftable";

@@ -8,7 +8,8 @@ use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 
 use crate::config::UndoSettings;
-use crate::undo::entry::{Change, Entry, Kind, Stamp};
+use crate::fs::Stamp;
+use crate::undo::entry::{Change, Entry, Kind};
 use crate::undo::store::megabytes;
 
 #[derive(Default)]

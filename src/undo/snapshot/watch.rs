@@ -11,11 +11,12 @@ use nix::fcntl::AtFlags;
 use nix::sys::inotify::{AddWatchFlags as Watch, WatchDescriptor};
 use nix::sys::stat::fstatat;
 
+use crate::fs::Stamp;
 use crate::fs::files::{self, Handle};
 use crate::fs::watcher::Watcher;
 use crate::problem::Problem;
 use crate::sync::lock;
-use crate::undo::entry::{Entry, Kind, Stamp, Tree};
+use crate::undo::entry::{Entry, Kind, Tree};
 use crate::undo::store::BlobStore;
 
 const MAX_THREADS: usize = 8;

@@ -4,8 +4,8 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::PathBuf;
 
-use crate::fs::Attributes;
-use crate::undo::entry::{AttributeSet, Change, Class, Entry, Kind, Role, Stamp, Totals};
+use crate::fs::{Attributes, Stamp};
+use crate::undo::entry::{AttributeSet, Change, Class, Entry, Kind, Role, Totals};
 
 // An entry's flags.
 const IS_RACY: u8 = 1;

@@ -32,10 +32,10 @@ pub use locks::ExclusiveLock;
 pub use room::{megabytes, release_if_full};
 pub use waits::Waits;
 
-use super::entry::{AttributeSet, Class, ContentId, Entry, Hash, Kind, Stamp, Tree};
+use super::entry::{AttributeSet, Class, ContentId, Entry, Hash, Kind, Tree};
 use crate::config::UndoSettings;
 use crate::diagnostics::OrLog;
-use crate::fs::Attributes;
+use crate::fs::{Attributes, Stamp};
 use crate::problem::Problem;
 use crate::secrets::stored;
 use crate::store::{Database, Format};

@@ -112,6 +112,11 @@ pub fn newest_operation(db: &Connection, project: &Path) -> rusqlite::Result<Opt
     db.query_row(query, [bytes(project)], |row| row.get(0))
 }
 
+pub fn has_loose_ends(db: &Connection, project: &Path) -> rusqlite::Result<bool> {
+    let query = "SELECT 1 FROM turns WHERE project = ? AND (owner NOT NULL OR id IN (SELECT turn FROM operations WHERE NOT finished))";
+    db.prepare(query)?.exists([bytes(project)])
+}
+
 pub fn close_turn(db: &Connection, turn: i64, owner: Option<&str>) -> rusqlite::Result<()> {
     db.execute("DELETE FROM bases WHERE turn = ?", [turn])?;
     db.execute("UPDATE turns SET owner = ? WHERE id = ?", (owner, turn)).map(drop)

@@ -80,7 +80,7 @@ fn the_user_lends_a_value_to_one_call_inside_or_outside() {
         .map(|it| read(it.path().join("cmdline")))
         .filter(|line| line.contains(&of_world) || line.contains("__state"))
         .collect();
-    assert!(lines.iter().any(|line| line.contains("bwrap")));
+    assert!(lines.iter().any(|line| line.contains("__state")));
     assert_lacks(&lines.concat(), VALUE);
     world.write("go", "");
     user.result();

@@ -168,7 +168,7 @@ fn the_store_keeps_to_its_size_and_age() {
 
     world.turn("touch b");
     world.store().execute("UPDATE turns SET at = at - 31 * 86400", []).unwrap();
-    world.turn("true");
+    world.snapshot();
     assert_has(&world.run(&["undo", "--yes"]).fails(1), "nothing to undo");
     world.round_trip("rm a");
 }

@@ -239,7 +239,7 @@ fn a_copy_that_git_has_replaced_goes_with_the_turn() {
     world.write("b/inner", "in a folder");
     world.init_git();
     world.write("left-out", vec![b'x'; 1_100_000]);
-    world.turn("true");
+    world.snapshot();
     world.turn("mv a a.bak; mv b b.bak; git checkout -q a b");
     let said = world.undo();
     assert_eq!(

@@ -59,14 +59,15 @@ fn resume(mut child: Child) {
 #[test]
 fn ctrl_z_in_a_snapshot_or_an_undo_keeps_nobody_waiting() {
     let world = World::new();
-    world.turn("true");
+    world.snapshot();
     world.outside("mkdir many; head -c 12M /dev/urandom | split -a 3 -b 8K - many/").ok();
     let before = world.tree();
     let store = world.store();
     store.busy_timeout(std::time::Duration::ZERO).unwrap();
     let log = world.path("~/.local/share/backstay/undo/undo.db-wal");
     let is_writing = || log.metadata().is_ok_and(|it| it.len() > 1 << 20);
-    let snapshot = suspended(&world, &["sandbox", "run", "--", "true"], is_writing);
+    let snapshot =
+        suspended(&world, &["sandbox", "run", "--", "sh", "-c", super::NO_CHANGE], is_writing);
     store.execute_batch("BEGIN IMMEDIATE; ROLLBACK").unwrap();
     others_go_on(&world);
     resume(snapshot);
@@ -83,7 +84,7 @@ fn ctrl_z_in_a_snapshot_or_an_undo_keeps_nobody_waiting() {
 fn a_wait_for_the_store_is_shown_and_esc_ends_it_with_nothing_run() {
     let script = vec![Step::shell("touch made"), Step::shell("touch made"), Step::text("Done.")];
     let (world, _server) = scripted(script);
-    world.turn("true");
+    world.snapshot();
     let store = world.store();
     store.execute_batch("BEGIN IMMEDIATE").unwrap();
     let mut terminal = Terminal::start(&world, &world.backstay(&["go"]), 100, 40);

@@ -27,6 +27,9 @@ use std::process::{Child, ChildStdout, Stdio};
 
 use crate::support::world::{World, assert_has};
 
+/// A turn's snapshot waits for its first write, and this one leaves nothing.
+const NO_CHANGE: &str = "touch passing; rm passing";
+
 /// Whether this kernel lets the sandbox start below another seccomp listener.
 /// If not, asserts that the refusal names its cause.
 fn starts_under_listener(world: &World) -> bool {
@@ -83,6 +86,11 @@ impl World {
     #[track_caller]
     fn turn(&self, line: &str) {
         self.inside(&format!("set -e; {line}")).ok();
+    }
+
+    #[track_caller]
+    fn snapshot(&self) {
+        self.turn(NO_CHANGE);
     }
 
     #[track_caller]

@@ -26,7 +26,7 @@ fn a_delete_of_half_the_disk_is_undone() {
             world.write(".gitignore", "data\n");
             world.write("src/main.c", "work\n");
             world.outside(&format!("mkdir data; {make}")).ok();
-            world.turn("true");
+            world.snapshot();
             disk.fill(10 << 20);
             let before = world.tree();
             world.turn("rm -rf data src");

@@ -16,9 +16,10 @@ use std::path::{Path, PathBuf};
 
 use super::{Found, Mark, Marks, Version};
 use crate::diagnostics::OrLog;
+use crate::fs::Stamp;
 use crate::fs::files::Handle;
 use crate::problem::Problem;
-use crate::undo::entry::{self, Change, Class, Entry, Kind, Role, Stamp};
+use crate::undo::entry::{self, Change, Class, Entry, Kind, Role};
 use crate::undo::journal::preimages::PreImages;
 use crate::undo::snapshot::compare::{self, Displaced, Snapshot};
 use crate::undo::store::{BlobStore, content_hash};

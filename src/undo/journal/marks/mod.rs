@@ -15,13 +15,12 @@ use std::path::{Path, PathBuf};
 use super::allowance::Allowance;
 use super::preimages::PreImages;
 use crate::diagnostics::OrLog;
-use crate::fs::Attributes;
 use crate::fs::ctime::coarse_now;
 use crate::fs::event::{FsAction, FsEvent};
 use crate::fs::files::Handle;
 use crate::fs::lease::has_writer;
+use crate::fs::{Attributes, Stamp};
 use crate::store::bytes;
-use crate::undo::entry::Stamp;
 
 /// A file that a command has left alone for this long, and closed, is as the command meant it.
 const SETTLES_AFTER_NS: i64 = 30_000_000;

@@ -7,11 +7,11 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use super::{IN_FLIGHT_NS, MAX_IN_FLIGHT, Marks, SETTLES_AFTER_NS, Save, Version};
+use crate::fs::Stamp;
 use crate::fs::ctime::coarse_now;
 use crate::fs::event::{FsAction, FsEvent};
 use crate::fs::files::{self, Handle};
 use crate::fs::lease::has_writer;
-use crate::undo::entry::Stamp;
 use crate::undo::journal::preimages::PreImages;
 
 const MAX_FILE: u64 = 1 << 20;

@@ -10,12 +10,13 @@ use nix::fcntl::AT_FDCWD;
 
 use super::{Kept, PreImages, holds_secret};
 use crate::diagnostics::OrLog;
+use crate::fs::Stamp;
 use crate::fs::event::{FsAction, FsEvent};
 use crate::fs::files::{self, Handle};
 use crate::fs::lease::has_writer;
 use crate::fs::observer::LossCause;
 use crate::problem::is_out_of_room;
-use crate::undo::entry::{Entry, Stamp};
+use crate::undo::entry::Entry;
 use crate::undo::journal::allowance::Allowance;
 use crate::undo::restore::merge::MAX_MERGED;
 use crate::undo::store::megabytes;

@@ -25,6 +25,7 @@ pub use listing::Listing;
 use super::allowance::Allowance;
 use crate::config::UndoSettings;
 use crate::diagnostics::OrLog;
+use crate::fs::Stamp;
 use crate::fs::ctime::coarse_now;
 use crate::fs::event::{FsAction, FsEvent};
 use crate::fs::files::{self, Handle};
@@ -32,7 +33,7 @@ use crate::fs::links::LinkIndex;
 use crate::fs::observer::{Loss, LossCause};
 use crate::policy::plan::Plan;
 use crate::problem::Problem;
-use crate::undo::entry::{Class, Entry, Stamp};
+use crate::undo::entry::{Class, Entry};
 use crate::undo::snapshot::compare::Snapshot;
 
 pub fn holds_secret(file: &Handle) -> bool {

@@ -16,9 +16,9 @@ use super::parent::{TEMPORARY, in_parent};
 use crate::diagnostics::OrLog;
 use crate::fs::files::{self, Handle};
 use crate::fs::lease::has_writer;
-use crate::fs::{Content, FsError, links, replace};
+use crate::fs::{Content, FsError, Stamp, links, replace};
 use crate::problem::Problem;
-use crate::undo::entry::{Change, Entry, Kind, Stamp};
+use crate::undo::entry::{Change, Entry, Kind};
 use crate::undo::store::damaged;
 
 impl Run<'_> {

@@ -7,10 +7,11 @@ use std::os::unix::fs::{DirEntryExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 use crate::diagnostics::OrLog;
+use crate::fs::Stamp;
 use crate::fs::files::{self, Handle, Identity};
 use crate::fs::links;
 use crate::undo::disk::Disk;
-use crate::undo::entry::{self, Change, Entry, Hash, Stamp};
+use crate::undo::entry::{self, Change, Entry, Hash};
 
 pub struct Links<'a> {
     disk: &'a Disk<'a>,

@@ -15,9 +15,10 @@ use std::collections::HashSet;
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
+use crate::fs::Stamp;
 use crate::fs::files;
 use crate::undo::disk::Disk;
-use crate::undo::entry::{Change, Class, Entry, Stamp};
+use crate::undo::entry::{Change, Class, Entry};
 
 /// A build may lie outside the project, where nothing shows that it has used one of these.
 const HEADERS: [&str; 6] = ["h", "hh", "hpp", "hxx", "inc", "inl"];
