@@ -42,7 +42,7 @@ def linked_writes(root: Path, backstay: Backstay, _: Model, writes: int) -> Time
             file.write_text(f"{number}\n")
             os.link(file, twin)
     backstay.set_up([project])
-    backstay.run(project, "sandbox", "run", "--", "true")
+    backstay.run(project, "sandbox", "run", "--", "touch", "first")
     times = {}
     for name in ("inside", "shared"):
         line = f"for ((n = 0; n < {writes}; n++)); do echo >> {name}/$((n / 100))/$n; done"

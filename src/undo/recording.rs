@@ -277,7 +277,7 @@ impl Undo {
         Some(Ticket { roots, before })
     }
 
-    /// Like `before_call`, for a command that runs already. If the user interrupts, it can change nothing.
+    /// Like `before_call`, for a command that runs already. If the user interrupts, the journal refuses its changes.
     pub fn before_first_change(&self, view: &View, stop: &CancellationToken) -> Option<Ticket> {
         let ticket = self.before_call(view, false, stop);
         if ticket.is_none() {

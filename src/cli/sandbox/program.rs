@@ -80,7 +80,7 @@ impl Tool for UsersProgram {
     }
 
     fn run(&self, tools: &Toolbox, context: &Context) -> Result<Outcome, Failure> {
-        // A failed snapshot is said before the command can make use of it.
+        // A snapshot that could not be put off may have failed, which is said before the command starts.
         print::notes(tools.undo.notices());
         losses::refuse_unsaved(&tools.sandbox, &tools.undo)?;
         let invocation =

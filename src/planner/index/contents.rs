@@ -75,11 +75,12 @@ impl Contents {
             return Some(Content::Tracked);
         }
         let stamp = Stamp::at(path);
-        if holds_credential(path, scrutiny) {
+        let verdict = read_for_credential(path, scrutiny);
+        if verdict == Some(true) {
             self.once_masked.insert(path.to_owned());
             return None;
         }
-        Some(stamp.map_or(Content::Unsettled, Content::Clean))
+        Some(stamp.filter(|_| verdict.is_some()).map_or(Content::Unsettled, Content::Clean))
     }
 
     /// The git indexes that have been asked since the last time, as they were.
@@ -128,22 +129,20 @@ impl Contents {
 
 /// Whether git tracks it or not.
 pub fn holds_credential(path: &Path, scrutiny: Scrutiny) -> bool {
-    let read = || {
-        let held = Handle::open(files::open_root().ok()?, path).ok()?;
-        // Of a large file, only the first bytes can tell anything.
-        if scrutiny == Scrutiny::Cache && held.metadata.len() > MAX_SIZE_IN_CACHE {
-            return None;
-        }
-        let wanted = if held.metadata.len() > MAX_SIZE { 64 } else { MAX_SIZE };
-        let mut start = Vec::new();
-        held.reader().ok()?.take(wanted).read_to_end(&mut start).ok()?;
-        let file = Candidate {
-            path,
-            mode: held.metadata.mode(),
-            size: held.metadata.len(),
-            start: &start,
-        };
-        Some(credential_file::holds_credential(&file, scrutiny))
-    };
-    read().unwrap_or(false)
+    read_for_credential(path, scrutiny) == Some(true)
+}
+
+/// `None` if it cannot be read.
+fn read_for_credential(path: &Path, scrutiny: Scrutiny) -> Option<bool> {
+    let held = Handle::open(files::open_root().ok()?, path).ok()?;
+    let size = held.metadata.len();
+    if scrutiny == Scrutiny::Cache && size > MAX_SIZE_IN_CACHE {
+        return Some(false);
+    }
+    // Of a large file, only the first bytes can tell anything.
+    let wanted = if size > MAX_SIZE { 64 } else { MAX_SIZE };
+    let mut start = Vec::new();
+    held.reader().ok()?.take(wanted).read_to_end(&mut start).ok()?;
+    let file = Candidate { path, mode: held.metadata.mode(), size, start: &start };
+    Some(credential_file::holds_credential(&file, scrutiny))
 }

@@ -197,8 +197,10 @@ impl Walk<'_> {
             if old.take_if(|old| old.inside.is_some() && !kind.is_dir()).is_some() {
                 self.index.forget(&path);
             }
-            let known =
-                old.as_ref().map_or(Content::Unsettled, |it| self.what_holds(&path, it.content));
+            // Where a folder's stamp cannot be trusted, nor can a file's.
+            let content = old.as_ref().map(|it| it.content);
+            let content = content.filter(|it| stamp.is_some() || *it == Content::Tracked);
+            let known = content.map_or(Content::Unsettled, |it| self.what_holds(&path, it));
             let examined = self.index.examine(&path, kind, &place, known);
             if examined.enters || examined.is_notable || examined.content != Content::Irrelevant {
                 listing.entries.push(Entry {

@@ -172,6 +172,7 @@ impl Supervisor {
         call: libc::seccomp_notif,
         last_folder: &LastFolder,
     ) {
+        self.with_recorder(Recorder::flush_if_old);
         let number = libc::c_long::from(call.data.nr);
         if let Some((_, shape)) = path_calls::CALLS.iter().find(|(known, _)| *known == number) {
             let attempt = path_calls::attempt(&call, *shape, last_folder);

@@ -34,7 +34,13 @@ fn waiting(talk: &Talk) -> u32 {
 
 /// Each one's process namespace by name. While that is open, no new sandbox can be given its number.
 fn namespaces(talk: &Talk, count: usize) -> Vec<(String, fs::File)> {
-    let links = all_waiting(talk, count).into_iter().map(|pid| format!("/proc/{pid}/ns/pid"));
+    // A first process is closed to others, and its parent is not.
+    let link = |first: u32| {
+        let status = fs::read_to_string(format!("/proc/{first}/status")).unwrap();
+        let parent = status.lines().find_map(|line| line.strip_prefix("PPid:\t")).unwrap();
+        format!("/proc/{parent}/ns/pid_for_children")
+    };
+    let links = all_waiting(talk, count).into_iter().map(link);
     let name = |link: &str| fs::read_link(link).unwrap().display().to_string();
     links.map(|link| (name(&link), fs::File::open(link).unwrap())).collect()
 }

@@ -55,6 +55,20 @@ fn a_save_between_two_loops_is_the_users() {
 }
 
 #[test]
+fn a_save_is_the_users_also_while_the_command_is_never_quiet() {
+    let world = with_many();
+    world.write("log", "1\n2\n3\n4\n5\n");
+    let turn = world.paused_turn(
+        "for n in {1..5}; do echo more >> log; done; rm plain/*
+        until test -e /tmp/go; do : > /dev/null; done & sleep 0.3; pause; : > /tmp/go; wait",
+    );
+    world.outside("sed -i s/1/mine/ log; echo mine > plain/29").ok();
+    turn.finish();
+    world.undo();
+    assert_eq!(world.outside("cat log plain/28 plain/29").ok(), "mine\n2\n3\n4\n5\n28\nmine\n");
+}
+
+#[test]
 fn a_run_that_changes_nothing_opens_no_store() {
     let world = World::new();
     world.write("file", "old");

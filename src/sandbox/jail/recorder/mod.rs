@@ -28,12 +28,15 @@ use super::path_calls::{Attempt, New};
 use super::target::Target;
 use super::wire::{BlockedWrite, Journal, Zone};
 use crate::fs::Stamp;
+use crate::fs::ctime::coarse_now;
 use crate::fs::event::{Answer, FsAction, FsEvent};
 use crate::policy::kept_worktree::KeptWorktree;
 use crate::policy::names;
 
 /// Small, so that Backstay works on them meanwhile, and the next call that waits finds few before it.
 const MAX_UNSENT: usize = 2 << 10;
+/// Backstay must hear of a touch before it takes the file for finished, or a save after it would pass for the command's.
+const MAX_UNSENT_NS: i64 = 10_000_000;
 const MAX_BLOCKED: usize = 32;
 const MAX_LINKS: usize = 64;
 
@@ -47,6 +50,7 @@ pub struct Recorder {
     pub holds_all: bool,
     refuses: bool,
     unsent: Vec<u8>,
+    unsent_since: i64,
     unheld: Unheld,
     last_made: OsString,
     /// The last touch, if it was a write that did not wait.
@@ -67,6 +71,7 @@ impl Recorder {
             holds_all: journal.holds_all,
             refuses: journal.refuses,
             unsent: Vec::new(),
+            unsent_since: 0,
             unheld: Unheld::default(),
             last_made: OsString::new(),
             last_write: None,
@@ -296,6 +301,9 @@ impl Recorder {
 
     /// Waits for the answer if the touch is held. Otherwise it may only be queued.
     fn send(&mut self, touch: &FsEvent) -> io::Result<Answer> {
+        if !self.has_unsent() {
+            self.unsent_since = touch.at;
+        }
         touch.encode(&mut self.unsent)?;
         if touch.is_held || self.unsent.len() > MAX_UNSENT {
             self.flush()?;
@@ -314,6 +322,12 @@ impl Recorder {
 
     pub fn has_unsent(&self) -> bool {
         !self.unsent.is_empty()
+    }
+
+    /// For a command that is never quiet.
+    pub fn flush_if_old(&mut self) -> io::Result<()> {
+        let is_old = self.has_unsent() && coarse_now() - self.unsent_since >= MAX_UNSENT_NS;
+        if is_old { self.flush() } else { Ok(()) }
     }
 
     pub fn flush(&mut self) -> io::Result<()> {
