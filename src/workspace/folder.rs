@@ -211,7 +211,18 @@ impl Folder {
 impl Drop for Folder {
     fn drop(&mut self) {
         self.lock.set_modified(SystemTime::now()).or_warn();
-        files::remove_tree(&if self.passing { self.path.clone() } else { self.live() });
+        // On some disks each removal of a folder waits for the device, so the parts go side by side.
+        std::thread::scope(|scope| {
+            let layers = self.passing.then(|| fs::read_dir(self.layers()).or_log()).flatten();
+            for layer in layers.into_iter().flatten().flatten() {
+                let remove = move || files::remove_tree(&layer.path());
+                std::thread::Builder::new().spawn_scoped(scope, remove).or_log();
+            }
+            files::remove_tree(&self.live());
+        });
+        if self.passing {
+            files::remove_tree(&self.path);
+        }
         self.made.iter().try_for_each(fs::remove_dir).or_log();
     }
 }

@@ -14,7 +14,7 @@ use crate::planner::Planner;
 use crate::problem::Problem;
 use crate::sandbox::egress::ports::Ports;
 use crate::sandbox::jail::wire::{EntryOrder, Failure, FailureKind, Order, Report, Step, Volume};
-use crate::sandbox::process::launcher::Launcher;
+use crate::sandbox::process::launcher::{self, Launcher};
 use crate::workspace::locations::TEMPORARY;
 
 /// How often a launch is tried while files or mounts move under it.
@@ -123,8 +123,8 @@ impl NamespaceHolder {
         volumes: Vec<Volume>,
     ) -> Result<Vec<Option<String>>, Failure> {
         launcher.order(&Order::Prepare(volumes), &self.namespaces())?;
-        let (mut launcher, report, _) = launcher.hear()?;
-        launcher.wait();
+        let (launcher, report, _) = launcher.hear()?;
+        launcher::drop_aside(launcher);
         let Report::Prepared(failures) = report else {
             return Err("it gave another answer").step("prepare the holder");
         };
