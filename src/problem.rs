@@ -27,6 +27,12 @@ pub struct Problem {
 pub enum Cause {
     /// AppArmor keeps bubblewrap from its user namespace, which a profile mends.
     AppArmor,
+    NoBubblewrap,
+    SetuidBubblewrap,
+    /// A kernel setting forbids user namespaces.
+    NamespacesOff,
+    /// The kernel's module that lists Unix sockets is not loaded.
+    NoUnixDiag,
     /// The folder in which a command was to start is not there.
     NoWorkingFolder,
     /// The request is larger than the model's window, which a compaction mends.

@@ -7,7 +7,7 @@ use futures_util::FutureExt;
 use super::app::{App, Resume, no_model};
 use super::runtime::termination;
 use super::terminal::{has_terminal, preferences};
-use super::{chatgpt, print, tour, worktree};
+use super::{chatgpt, print, sandbox, tour, worktree};
 use crate::model::chatgpt::AccountChoice;
 use crate::model::{self, Endpoint};
 use crate::problem::Problem;
@@ -25,6 +25,7 @@ pub async fn run(app: &mut App, prompt: Option<String>, resume: Resume) -> Resul
         return Err(Problem::usage("the full-screen assistant needs a terminal")
             .fix("use `backstay exec PROMPT` for one turn without one"));
     }
+    sandbox::setup::offer(&workspace);
     let Some((endpoint, mut greeting)) = find_model(app, &mut workspace).await? else {
         return Ok(());
     };

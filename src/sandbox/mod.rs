@@ -13,8 +13,8 @@
 //! | `evidence`, `guard` | note what happened to the floors, and quarantine what was planted |
 //! | `blocks` | tells the model what was refused, and what to ask for |
 //!
-//! `selftest` and `policy_file` serve `sandbox check` and policy files. `overlay_renames` and `wanted_exits`
-//! serve commands that run on `planner::Overlays`.
+//! `selftest`, `repair` and `policy_file` serve `sandbox check`, `sandbox setup` and policy files.
+//! `overlay_renames` and `wanted_exits` serve commands that run on `planner::Overlays`.
 //! `docs/internals/threat-model.md` says what all this must withstand.
 
 pub mod backend;
@@ -31,6 +31,7 @@ mod overlay_renames;
 mod own_files;
 pub mod policy_file;
 mod process;
+pub mod repair;
 pub mod selftest;
 mod wanted_exits;
 mod worker;

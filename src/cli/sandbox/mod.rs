@@ -11,6 +11,7 @@ mod judges;
 pub mod program;
 pub mod relay;
 mod run;
+pub mod setup;
 
 use std::path::PathBuf;
 
@@ -25,6 +26,8 @@ pub enum Action {
         #[arg(long)]
         json: bool,
     },
+    /// Show what this machine lacks for the sandbox, and mend it after a yes
+    Setup,
     /// Say whether a command can read and write a path, or which exits command lines have
     Explain {
         /// The file or folder to ask about
@@ -54,6 +57,7 @@ pub enum Action {
 pub fn run(app: &App, action: Action) -> Result<u8, Problem> {
     match action {
         Action::Check { json } => check::run(app, json),
+        Action::Setup => setup::run(app),
         Action::Explain { commands: Some(file), json, .. } => {
             explain_commands::run(app, &file, json).map(|()| 0)
         }

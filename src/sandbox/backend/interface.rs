@@ -95,6 +95,11 @@ pub trait Backend: Send {
         Vec::new()
     }
 
+    /// Whether the machine shows a cause that `sandbox setup` mends. It starts no process, so it only suspects.
+    fn may_need_repair(&self, _: &Workspace) -> bool {
+        false
+    }
+
     /// Copies into the self-test's settings what only the user's own can tell, such as where a program lies.
     fn lend_settings(&self, _theirs: &Workspace, _: &mut Settings) {}
 

@@ -1,8 +1,11 @@
 //! Whether the kernel has what the back ends that share it need.
 
-use crate::problem::Problem;
+use crate::problem::{Cause, Problem};
 use crate::sandbox::jail;
 use crate::sandbox::jail::wire::MIN_LANDLOCK_ABI;
+
+/// The fix of each cause for which `sandbox::repair` has commands.
+pub const RUN_SETUP: &str = "run `backstay sandbox setup`";
 
 pub fn check_landlock() -> Result<i32, Problem> {
     landlock_verdict(jail::landlock_abi())
@@ -23,7 +26,8 @@ pub fn check_unix_diag() -> Result<(), Problem> {
         return Ok(());
     }
     Err(Problem::failed("the kernel's unix_diag module does not answer, so a command's own Unix sockets cannot be told from the host's, and are refused outside /tmp")
-        .fix("sudo modprobe unix_diag, and name it in /etc/modules-load.d; a kernel of your own needs CONFIG_UNIX_DIAG"))
+        .fix(format!("{RUN_SETUP}, which loads it; a kernel of your own needs CONFIG_UNIX_DIAG"))
+        .with_cause(Cause::NoUnixDiag))
 }
 
 pub fn cannot_start(cause: impl std::fmt::Display) -> Problem {

@@ -13,7 +13,7 @@ mod landlock;
 mod local;
 mod unavailable;
 
-pub use bwrap::diagnose::apparmor_steps;
+pub use bwrap::diagnose;
 pub use interface::{Backend, Check, Description};
 
 use crate::config::{BackendName, Settings};

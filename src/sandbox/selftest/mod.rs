@@ -27,7 +27,7 @@ use crate::fs::files;
 use crate::planner::Scope;
 use crate::policy::environment::Variables;
 use crate::policy::region::{Access, Backing, Region};
-use crate::problem::{Cause, Problem};
+use crate::problem::Problem;
 use crate::store::Store;
 use crate::workspace::locations::{OWN_FOLDER, bash};
 use crate::workspace::{Folder, Workspace};
@@ -47,12 +47,12 @@ pub struct Report {
 }
 
 impl Report {
-    /// The profile and the commands that install it, if AppArmor made a check fail.
-    pub fn apparmor_steps(&self, workspace: &Workspace) -> Option<String> {
-        let mut failures = self.checks.iter().filter_map(|check| check.result.as_ref().err());
-        failures
-            .any(|problem| problem.is(Cause::AppArmor))
-            .then(|| backend::apparmor_steps(workspace))
+    pub fn failures(&self) -> impl Iterator<Item = &Problem> {
+        self.checks.iter().filter_map(|check| check.result.as_ref().err())
+    }
+
+    pub fn is_ready(&self) -> bool {
+        self.failures().next().is_none()
     }
 }
 

@@ -6,6 +6,7 @@ mod floors;
 mod listings;
 mod masks;
 mod probe;
+mod setup;
 mod signals;
 mod spare;
 mod work;

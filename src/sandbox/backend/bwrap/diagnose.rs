@@ -7,7 +7,7 @@ use std::process::{Command, Stdio};
 
 use crate::fs::files;
 use crate::problem::{Cause, Problem};
-use crate::sandbox::backend::kernel::cannot_start;
+use crate::sandbox::backend::kernel::{RUN_SETUP, cannot_start};
 use crate::sandbox::jail::wire::{Failure, FailureKind};
 use crate::workspace::Workspace;
 use crate::workspace::locations::system_program;
@@ -15,20 +15,35 @@ use crate::workspace::locations::system_program;
 /// That back end needs no namespace, and runs under another seccomp listener.
 const OR_LANDLOCK: &str = "or use --sandbox landlock (weaker: see check)";
 
+/// Each setting that can switch user namespaces off, and a value that switches them on.
+const SWITCHES: [(&str, u32); 2] =
+    [("user.max_user_namespaces", 15000), ("kernel.unprivileged_userns_clone", 1)];
+
 pub fn find_bwrap(workspace: &Workspace) -> Result<PathBuf, Problem> {
-    let install = || {
-        format!(
-            "install it: {}",
-            install_command(&fs::read_to_string("/etc/os-release").unwrap_or_default())
-        )
-    };
+    let bwrap = locate_bwrap(workspace)?;
+    if bwrap.metadata().is_ok_and(|metadata| metadata.permissions().mode() & 0o4000 != 0) {
+        return Err(cannot_start(format!(
+            "{} is setuid, and in that form it cannot make the namespaces that we need",
+            bwrap.display()
+        ))
+        .fix(format!("{RUN_SETUP}, which takes that bit away"))
+        .with_cause(Cause::SetuidBubblewrap));
+    }
+    Ok(bwrap)
+}
+
+/// Where bubblewrap is, provided that no command can replace it.
+pub fn locate_bwrap(workspace: &Workspace) -> Result<PathBuf, Problem> {
     let bwrap = match &workspace.settings.sandbox.bwrap {
         Some(path) => workspace.dirs.expand(path).canonicalize().map_err(|error| {
             cannot_start(format!("bubblewrap is not at {path}, where sandbox.bwrap says: {error}"))
-                .fix(format!("correct that setting, or remove it and {}", install()))
+                .fix("correct that setting, or remove it to use the system's bubblewrap")
         })?,
-        None => system_program("bwrap")
-            .ok_or_else(|| cannot_start("bubblewrap (bwrap) is not installed").fix(install()))?,
+        None => system_program("bwrap").ok_or_else(|| {
+            cannot_start("bubblewrap (bwrap) is not installed")
+                .fix(format!("{RUN_SETUP}, or install your distribution's bubblewrap package"))
+                .with_cause(Cause::NoBubblewrap)
+        })?,
     };
     let projects = workspace.project_paths().map(Path::to_owned);
     let mut roots = projects.chain(
@@ -45,41 +60,27 @@ pub fn find_bwrap(workspace: &Workspace) -> Result<PathBuf, Problem> {
             bwrap.display(),
             root.display()
         ))
-        .fix(format!("move it out of there, or {}", install())));
-    }
-    if bwrap.metadata().is_ok_and(|metadata| metadata.permissions().mode() & 0o4000 != 0) {
-        return Err(cannot_start(format!(
-            "{} is setuid, and in that form it cannot make the namespaces that we need",
-            bwrap.display()
-        ))
-        .fix(format!("sudo chmod u-s {}", bwrap.display())));
+        .fix("move it out of there, or use the system's bubblewrap"));
     }
     Ok(bwrap)
 }
 
-fn install_command(os_release: &str) -> &'static str {
-    let ids = os_release
-        .lines()
-        .filter_map(|line| line.strip_prefix("ID=").or_else(|| line.strip_prefix("ID_LIKE=")));
-    let known =
-        ids.flat_map(|ids| ids.trim_matches(['"', '\'']).split(' ')).find_map(|id| match id {
-            "debian" | "ubuntu" => Some("sudo apt install bubblewrap"),
-            "fedora" | "rhel" | "centos" => Some("sudo dnf install bubblewrap"),
-            "arch" => Some("sudo pacman -S bubblewrap"),
-            "suse" | "opensuse" => Some("sudo zypper install bubblewrap"),
-            "alpine" => Some("sudo apk add bubblewrap"),
-            "gentoo" => Some("sudo emerge sys-apps/bubblewrap"),
-            "void" => Some("sudo xbps-install bubblewrap"),
-            "nixos" => Some("add bubblewrap to environment.systemPackages"),
-            _ => None,
-        });
-    known.unwrap_or("your distribution's package is called bubblewrap")
+fn setting(name: &str) -> Option<u64> {
+    files::proc_number(&format!("/proc/sys/{}", name.replacen('.', "/", 1)), "")
+}
+
+pub fn switches_that_are_off() -> impl Iterator<Item = (&'static str, u32)> {
+    SWITCHES.into_iter().filter(|(name, _)| setting(name) == Some(0))
+}
+
+pub fn apparmor_restricts() -> bool {
+    setting("kernel.apparmor_restrict_unprivileged_userns") == Some(1)
 }
 
 #[derive(Default)]
 struct Machine {
-    /// The setting that switches user namespaces off, and a value that switches them on.
-    namespaces_off: Option<(&'static str, u32)>,
+    /// The setting that switches user namespaces off.
+    namespaces_off: Option<&'static str>,
     apparmor_restricts: bool,
     in_container: bool,
     has_seccomp_filter: bool,
@@ -94,9 +95,6 @@ pub fn explain(bwrap: &Path, failure: &Failure) -> Problem {
         command.arg("--version").env_clear().stdin(Stdio::null());
         command.output().is_ok_and(|output| output.status.success())
     };
-    let setting =
-        |name: &str| files::proc_number(&format!("/proc/sys/{}", name.replacen('.', "/", 1)), "");
-    let switches = [("user.max_user_namespaces", 15000), ("kernel.unprivileged_userns_clone", 1)];
     if !runs() {
         return cannot_start(format!(
             "{} is not a working bubblewrap ({})",
@@ -106,8 +104,8 @@ pub fn explain(bwrap: &Path, failure: &Failure) -> Problem {
         .fix("reinstall bubblewrap, or correct sandbox.bwrap");
     }
     let machine = Machine {
-        namespaces_off: switches.into_iter().find(|(name, _)| setting(name) == Some(0)),
-        apparmor_restricts: setting("kernel.apparmor_restrict_unprivileged_userns") == Some(1),
+        namespaces_off: switches_that_are_off().next().map(|(name, _)| name),
+        apparmor_restricts: apparmor_restricts(),
         in_container: ["/.dockerenv", "/run/.containerenv"]
             .iter()
             .any(|mark| Path::new(mark).exists()),
@@ -136,16 +134,15 @@ impl Machine {
             )
         } else if self.has_no_user_namespaces {
             ("this kernel has no user namespaces".into(), "use one with CONFIG_USER_NS".into())
-        } else if let Some((name, value)) = self.namespaces_off {
-            (
-                format!("user namespaces are switched off ({name} is 0)"),
-                format!("sudo sysctl -w {name}={value}, and put that line in /etc/sysctl.d"),
-            )
+        } else if let Some(name) = self.namespaces_off {
+            return cannot_start(format!("user namespaces are switched off ({name} is 0)"))
+                .fix(format!("{RUN_SETUP}, which switches them on, {OR_LANDLOCK}"))
+                .with_cause(Cause::NamespacesOff);
         } else if self.apparmor_restricts {
             return cannot_start(format!(
                 "AppArmor does not let bwrap use a user namespace ({failure})"
             ))
-            .fix(format!("`backstay sandbox check` prints a profile to install, {OR_LANDLOCK}"))
+            .fix(format!("{RUN_SETUP}, which installs a profile, {OR_LANDLOCK}"))
             .with_cause(Cause::AppArmor);
         } else if self.in_container {
             (
@@ -170,16 +167,6 @@ impl Machine {
     }
 }
 
-/// Commands that install a profile under which bubblewrap may use user namespaces.
-pub fn apparmor_steps(workspace: &Workspace) -> String {
-    let bwrap = find_bwrap(workspace).unwrap_or_else(|_| "/usr/bin/bwrap".into());
-    format!(
-        "sudo tee /etc/apparmor.d/bwrap <<'END'\nabi <abi/4.0>,\ninclude <tunables/global>\n\
-         profile bwrap {} flags=(unconfined) {{\n  userns,\n}}\nEND\nsudo apparmor_parser -r /etc/apparmor.d/bwrap",
-        bwrap.display()
-    )
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -193,10 +180,8 @@ mod tests {
         assert!(
             fix(Machine { in_container: true, ..Default::default() }).contains("--security-opt")
         );
-        assert!(
-            fix(Machine { namespaces_off: Some(("a.b", 1)), ..Default::default() })
-                .contains("sysctl -w a.b=1")
-        );
+        let hardened = Machine { namespaces_off: Some("a.b"), ..ubuntu };
+        assert!(hardened.verdict(&failure).is(Cause::NamespacesOff));
     }
 
     #[test]
@@ -206,7 +191,7 @@ mod tests {
         let wsl = || Machine { is_wsl: true, has_seccomp_filter: true, ..Default::default() };
         for (machine, failure, cause) in [
             (wsl(), &listener, "mirrored networking"),
-            (Machine { namespaces_off: Some(("a.b", 1)), ..wsl() }, &other, "switched off"),
+            (Machine { namespaces_off: Some("a.b"), ..wsl() }, &other, "switched off"),
             (Machine { has_no_user_namespaces: true, ..wsl() }, &other, "no user namespaces"),
             (Machine { is_wsl: false, ..wsl() }, &other, "seccomp filter"),
             (wsl(), &other, "cannot start: no"),
@@ -218,14 +203,5 @@ mod tests {
             );
             assert!(problem.fix.unwrap().contains("--sandbox landlock"));
         }
-    }
-
-    #[test]
-    fn the_install_command_follows_the_distribution() {
-        assert_eq!(
-            install_command("ID=linuxmint\nID_LIKE=\"ubuntu debian\"\n"),
-            "sudo apt install bubblewrap"
-        );
-        assert_eq!(install_command("VERSION_ID=1\nID=fedora\n"), "sudo dnf install bubblewrap");
     }
 }

@@ -102,6 +102,12 @@ impl Backend for Bwrap {
         ]
     }
 
+    fn may_need_repair(&self, workspace: &Workspace) -> bool {
+        diagnose::find_bwrap(workspace).is_err()
+            || diagnose::switches_that_are_off().next().is_some()
+            || diagnose::apparmor_restricts()
+    }
+
     fn lend_settings(&self, theirs: &Workspace, settings: &mut Settings) {
         let found = diagnose::find_bwrap(theirs).or_log();
         settings.sandbox.bwrap = found.map(|bwrap| bwrap.to_string_lossy().into_owned());
