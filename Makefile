@@ -1,4 +1,4 @@
-.PHONY: run catalog test test-quick test-field test-servers test-wrap test-harbor test-install dist bench soak fuzz test-kernels test-live bench-undo bench-growth bench-journal bench-interrupts bench-explain bench-proxy eval-reviewer eval-injection eval-scrub lint
+.PHONY: run catalog test test-quick test-field test-servers test-wrap test-harbor test-install dist test-dist bench soak fuzz test-kernels test-live bench-undo bench-growth bench-journal bench-interrupts bench-explain bench-proxy eval-reviewer eval-injection eval-scrub lint
 
 # Installs what is missing, builds, and starts Backstay.
 run:
@@ -48,9 +48,13 @@ test-install:
 catalog:
 	@scripts/make-catalog
 
-# A tarball with the binary, the completions and the man page.
+# A tarball and a .deb each for x86-64 and ARM64. PROCESSORS=x86_64 leaves ARM out.
 dist:
 	@scripts/dist
+
+# Installs those packages in new Debian systems, and runs the self-test with each in QEMU. It needs root.
+test-dist: dist
+	@scripts/test-dist
 
 # Backstay against the peers that are on PATH. SCALE=10 makes everything ten times as large.
 bench:
