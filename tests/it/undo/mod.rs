@@ -41,7 +41,7 @@ fn starts_under_listener(world: &World) -> bool {
         assert_has(&check, "auto: not ready");
         let refusal = world.under_listener("sandbox run -- true").stderr;
         assert_has(&refusal, "another seccomp listener is installed");
-        assert_has(&refusal, "fix: run Backstay outside this container");
+        assert_has(&refusal, "fix: start Backstay outside the container or sandbox");
     }
     starts
 }
