@@ -48,9 +48,9 @@ def second_call_ms(model: Model, project: Path, backstay: Contender) -> float:
     return played_ms(model, project, backstay, two) - call_ms(model, project, backstay)
 
 
-def granted_ms(model: Model, project: Path, backstay: Contender) -> float:
-    """Each call asks for the other of two folders, which a saved rule allows."""
-    folders = [backstay.home / "notes" / name for name in ("a", "b")]
+def granted_ms(names: str, model: Model, project: Path, backstay: Contender) -> float:
+    """The calls take turns to ask for one or two folders, which a saved rule allows."""
+    folders = [backstay.home / "notes" / name for name in names]
     for folder in folders:
         folder.mkdir(parents=True, exist_ok=True)
 
@@ -94,7 +94,8 @@ def edit_ms(model: Model, project: Path, backstay: Contender) -> float:
 OWN_KINDS: dict[str, Callable[[Model, Path, Backstay], float]] = {
     "  with non-ASCII text": non_ascii_ms,
     "  as the second of an answer": second_call_ms,
-    "  with a grant": granted_ms,
+    "  with the last call's grant": functools.partial(granted_ms, "a"),
+    "  with another grant": functools.partial(granted_ms, "ab"),
     "  as a hook": hook_ms,
     "an edit, with no language server": edit_ms,
 }

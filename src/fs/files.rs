@@ -261,11 +261,21 @@ pub fn read_up_to(path: &Path, limit: u64) -> Option<Vec<u8>> {
 
 /// The first `count` bytes of a regular file.
 pub fn read_start(path: &Path, count: u64) -> io::Result<Vec<u8>> {
-    let held = File::options().read(true).custom_flags(libc::O_PATH).open(path)?;
-    let held = Handle::from_descriptor(held.into())?;
+    let held = hold(path)?;
     let mut bytes = Vec::with_capacity(held.metadata.len().min(count) as usize + 1);
     held.reader()?.take(count).read_to_end(&mut bytes)?;
     Ok(bytes)
+}
+
+/// Opens a regular file. A FIFO in its place blocks nothing.
+pub fn reader(path: &Path) -> io::Result<File> {
+    hold(path)?.reader()
+}
+
+fn hold(path: &Path) -> io::Result<Handle> {
+    Handle::from_descriptor(
+        File::options().read(true).custom_flags(libc::O_PATH).open(path)?.into(),
+    )
 }
 
 /// Removes a tree of ours in which nothing runs any more, read-only folders included.

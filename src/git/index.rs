@@ -4,6 +4,7 @@
 //! entry is stat data, an object id, one or two words of flags, and a path. Versions 2 and 3 pad
 //! each entry to a multiple of eight bytes; version 4 shortens each path by the one before it.
 
+use std::io::{self, Read};
 use std::path::Path;
 
 use super::encoding::{SHA1_LENGTH, SHA256_LENGTH, take, take_number, take_size, take_varint_size};
@@ -93,6 +94,25 @@ pub fn entries(index: &[u8]) -> Option<Vec<IndexEntry<'_>>> {
     Some(Index::parse(index)?.entries)
 }
 
+/// False for almost every index without one, and much quicker than to parse it.
+pub fn may_have_submodule(mut index: impl Read) -> io::Result<bool> {
+    const PIECE: u64 = 64 << 10;
+    let mode = (GITLINK as u32).to_be_bytes();
+    let mut window = Vec::new();
+    while index.by_ref().take(PIECE).read_to_end(&mut window)? > 0 {
+        if memchr::memmem::find(&window, &mode).is_some() {
+            return Ok(true);
+        }
+        window.drain(..window.len().saturating_sub(mode.len() - 1));
+    }
+    Ok(false)
+}
+
+/// How many entries an index has, from its first twelve bytes.
+pub fn count(start: &[u8]) -> Option<u64> {
+    take_number(&mut start.strip_prefix(SIGNATURE)?.get(4..)?, 4)
+}
+
 pub(super) struct Index<'a> {
     pub version: u64,
     pub id_length: usize,
@@ -178,4 +198,17 @@ impl<'a> Index<'a> {
 /// A path's length as the flags hold it.
 fn name_length(path: &[u8]) -> u16 {
     path.len().min(NAME_LENGTH.into()) as u16
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_submodules_mode_is_found_also_between_two_reads() {
+        let mut bytes = vec![1; 200_000];
+        assert!(!may_have_submodule(&bytes[..]).unwrap());
+        bytes[65_534..65_538].copy_from_slice(&[0, 0, 0xe0, 0]);
+        assert!(may_have_submodule(&bytes[..]).unwrap());
+    }
 }

@@ -65,7 +65,9 @@ pub fn submodules(top: &Path) -> Vec<PathBuf> {
     };
     let mut known = lock(&KNOWN);
     if known.get(top).is_none_or(|(old, _)| *old != stamp) {
-        let bytes = files::read_up_to(&index, 1 << 30).unwrap_or_default();
+        let may_have_one = files::reader(&index).and_then(git_index::may_have_submodule);
+        let wanted = may_have_one.unwrap_or(false).then_some(&index);
+        let bytes = wanted.and_then(|it| files::read_up_to(it, 1 << 30)).unwrap_or_default();
         let links = git_index::entries(&bytes)
             .into_iter()
             .flatten()

@@ -30,6 +30,7 @@ use super::index::{Index, Search};
 use super::scope::Scope;
 use crate::diagnostics::OrLog;
 use crate::fs::files;
+use crate::git::index as git_index;
 use crate::policy::closure::{Closure, Mark};
 use crate::policy::exit::Grant;
 use crate::policy::home_tables;
@@ -211,6 +212,9 @@ impl Home {
             }
             let is_named = scope.named.iter().any(|path| path.starts_with(&project.path));
             let limit = if is_named { MAX_ENTRIES } else { self.project_entries_left };
+            if !is_named && (limit == 0 || tracks_more_than(&project.path, limit)) {
+                continue;
+            }
             let read = index
                 .cover_up_to(&project.path, Search::Opened, limit)
                 .map(Option::unwrap_or_default)
@@ -286,4 +290,11 @@ impl Home {
             }
         }
     }
+}
+
+/// Git's index tells this at once, where a search would first read that many entries.
+fn tracks_more_than(project: &Path, count: usize) -> bool {
+    let start =
+        worktree::git_dir(project).and_then(|it| files::read_start(&it.join("index"), 12).ok());
+    start.and_then(|start| git_index::count(&start)).is_some_and(|tracked| tracked > count as u64)
 }

@@ -14,6 +14,7 @@ use std::path::Path;
 use std::process::Command;
 use std::sync::Arc;
 
+use nix::poll::{PollFd, PollFlags, poll};
 use nix::sys::prctl;
 use nix::unistd::{Pid, getpgid, getpid, getppid, getsid, setpgid, setsid};
 
@@ -31,6 +32,7 @@ use crate::net::own;
 
 /// The kernel's limit lies a little above ours, so that the watchdog sees ours passed.
 const PROCESS_SLACK: u64 = 64;
+const MOUNTS: &str = "/proc/self/mountinfo";
 
 pub fn run(channel: &Channel, streams: Vec<OwnedFd>, program: Program) -> Result<(), Failure> {
     let Program { exec, confinement, guest } = program;
@@ -41,13 +43,20 @@ pub fn run(channel: &Channel, streams: Vec<OwnedFd>, program: Program) -> Result
 
 /// A spare sandbox's wait. Its command only runs if no mount has moved or fallen away meanwhile.
 pub fn stand_by(channel: &Channel, confinement: &Confinement) -> Result<(), Failure> {
-    let mounts = || std::fs::read("/proc/self/mountinfo").step("list the mounts");
+    let mounts = || std::fs::read(MOUNTS).step("list the mounts");
+    let changes = File::open(MOUNTS).step("watch the mounts")?;
     let before = mounts()?;
     start(channel, Some(confinement), None, Vec::new(), || {
+        let Some((Order::CheckMounts, _)) = channel.receive().step("read the order")? else {
+            return Err("it is no check").step("read the order");
+        };
+        let has_moved = mounts()? != before;
         let Some((Order::Cue(exec), streams)) = channel.receive().step("read the order")? else {
             return Err("it is no cue").step("read the order");
         };
-        if mounts()? != before {
+        // This tells of a mount that has fallen away since the check, and not of one that has moved.
+        let mut changes = [PollFd::new(changes.as_fd(), PollFlags::POLLPRI)];
+        if has_moved || poll(&mut changes, 0u8) != Ok(0) {
             return Err(Failure::stale("its mounts changed as it waited"));
         }
         Streams::take(streams, exec.terminal, true).map(|streams| (exec, streams))

@@ -95,7 +95,7 @@ fn carry_out(channel: &Channel) -> Result<(), Failure> {
         Order::Run(program) => init::run(channel, descriptors, *program),
         Order::StandBy(confinement) => init::stand_by(channel, &confinement),
         Order::Interrupt | Order::BecomeJob => Err("no program runs").step("pass on the order"),
-        Order::Cue(_) => Err("no sandbox stands by").step("give the cue"),
+        Order::CheckMounts | Order::Cue(_) => Err("no sandbox stands by").step("give the cue"),
     }
 }
 

@@ -40,8 +40,9 @@ pub enum Order {
     Run(Box<Program>),
     /// The first half of `Run`: all is confined and watched, and then waits for `Cue`.
     StandBy(Box<Confinement>),
-    /// The second half, which comes with the streams. It fails as stale if a mount has moved or fallen
-    /// away meanwhile.
+    /// Comes just before `Cue`, which then fails as stale if a mount has moved or fallen away meanwhile.
+    CheckMounts,
+    /// The second half, which comes with the streams.
     Cue(Exec),
     /// Sends SIGINT to the running command. `init` reports once all of it has ended, or at a hang-up.
     Interrupt,

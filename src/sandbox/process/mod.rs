@@ -241,10 +241,8 @@ impl Process {
         let mut output = self.own_output.take();
         let ending = match has_report.then(|| self.launcher.channel.receive()) {
             Some(Ok(Some((Report::Finished(ending), _)))) => {
-                match ending.is_last {
-                    // This much ends the first process's own threads and ports.
-                    true => drop(self.launcher.channel.receive::<Report>()),
-                    false => self.launcher.wait(),
+                if !ending.is_last {
+                    self.launcher.wait();
                 }
                 ending
             }

@@ -181,7 +181,11 @@ impl Bwrap {
         loop {
             let Launch { scope, invocation, role, .. } = &launch;
             let (launcher, call, made_from) = match spare.take() {
-                Some(Spare { launcher, call, layout, .. }) => (launcher, call, Some(layout)),
+                Some(Spare { launcher, call, layout, .. }) => {
+                    // It looks while the plan is fitted. A failure shows in `is_silent` or at the cue.
+                    launcher.order(&Order::CheckMounts, &[]).or_log();
+                    (launcher, call, Some(layout))
+                }
                 // It starts while the plan is made.
                 None => (Launcher::start()?, planner.folder.for_call(), None),
             };
