@@ -69,7 +69,8 @@ impl Contents {
                 true => !(git_config::has_config_name(path) || name.ends_with(".lock")),
                 false => credential_file::is_candidate(path, scrutiny),
             };
-        if !is_candidate {
+        // To ask about a folder such as `.git` would have a large index read for nothing.
+        if !is_candidate || (name.ends_with(".git") && path.is_dir()) {
             return Some(Content::Irrelevant);
         } else if !self.once_masked.contains(path) && self.is_tracked(path) {
             return Some(Content::Tracked);
