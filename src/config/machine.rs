@@ -1,5 +1,5 @@
 //! Tells whether Backstay runs in a container or a virtual machine, which the `disposable` profile
-//! requires.
+//! requires, and which can be why a sandbox does not start.
 //!
 //! The answer comes from files that an engine, a hypervisor or the kernel provides. It guards against
 //! a command line that was pasted into the wrong terminal, and cannot tell a throw-away virtual
@@ -16,6 +16,8 @@ pub enum Machine {
     /// There is no sign of any of these.
     Physical,
 }
+
+pub const WSL: Machine = Machine::Personal("WSL");
 
 enum Sign {
     Exists(&'static str),
@@ -52,9 +54,9 @@ const SIGNS: &[(Sign, Machine)] = {
         (Exists("/.singularity.d"), Personal("Apptainer")),
         (Exists("/dev/.cros_milestone"), Personal("ChromeOS's Linux")),
         // A distribution that was imported from an image still has that image's `/.dockerenv`.
-        (Exists("/run/WSL"), Personal("WSL")),
-        (Variable("WSL_DISTRO_NAME"), Personal("WSL")),
-        (Holds("/run/systemd/container", &["wsl"]), Personal("WSL")),
+        (Exists("/run/WSL"), WSL),
+        (Variable("WSL_DISTRO_NAME"), WSL),
+        (Holds("/run/systemd/container", &["wsl"]), WSL),
         (Exists("/.dockerenv"), Container),
         (Exists("/run/.containerenv"), Container),
         (Exists("/run/systemd/container"), Container),
@@ -63,7 +65,7 @@ const SIGNS: &[(Sign, Machine)] = {
         (RootMount(ENGINES), Container),
         (Holds("/proc/sys/kernel/osrelease", &["gvisor"]), Container),
         // Docker Desktop's containers run on WSL's kernel, so this comes after their signs.
-        (Holds("/proc/sys/kernel/osrelease", &["microsoft", "Microsoft"]), Personal("WSL")),
+        (Holds("/proc/sys/kernel/osrelease", &["microsoft", "Microsoft"]), WSL),
         (Holds("/proc/cpuinfo", &[" hypervisor"]), Virtual),
         // ARM processors have no such flag.
         (Holds("/sys/class/dmi/id/sys_vendor", HYPERVISORS), Virtual),
@@ -104,6 +106,7 @@ impl Machine {
 #[cfg(test)]
 mod tests {
     use super::Machine::{self, Container, Personal, Physical, Virtual};
+    use super::WSL;
 
     #[test]
     fn a_machine_is_told_by_its_signs() {
@@ -136,9 +139,9 @@ mod tests {
             (&[docker, wsl_kernel, flag], Container),
             (&[flag], Virtual),
             (&[("/sys/class/dmi/id/sys_vendor", "Amazon EC2\n")], Virtual),
-            (&[wsl_kernel, flag], Personal("WSL")),
-            (&[docker, wsl_kernel, ("/run/WSL", "")], Personal("WSL")),
-            (&[("/run/systemd/container", "wsl\n")], Personal("WSL")),
+            (&[wsl_kernel, flag], WSL),
+            (&[docker, wsl_kernel, ("/run/WSL", "")], WSL),
+            (&[("/run/systemd/container", "wsl\n")], WSL),
             (&[podman, ("/run/.toolboxenv", "")], Personal("Toolbx or Distrobox")),
             (&[docker, ("DISTROBOX_ENTER_PATH", "/usr/bin/a")], Personal("Distrobox")),
             (&[flag, ("/.flatpak-info", "")], Personal("Flatpak")),

@@ -32,7 +32,7 @@ mod keys;
 mod layers;
 pub mod load;
 mod lsp;
-mod machine;
+pub mod machine;
 pub mod mcp;
 mod parse;
 pub mod peer_settings;

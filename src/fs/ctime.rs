@@ -18,3 +18,10 @@ pub fn is_after(file: &Metadata, time: Duration) -> bool {
     let nanos = if file.ctime_nsec() == 0 { 999_999_999 } else { file.ctime_nsec() as u32 };
     Duration::new(file.ctime().max(0) as u64, nanos) > time
 }
+
+/// Whether any change after `now` would give a file another ctime than `changed`.
+pub fn is_settled(changed: i64, now: i64) -> bool {
+    // A file system that keeps whole seconds may keep only every second one.
+    let margin = if changed % 1_000_000_000 == 0 { 2_000_000_000 } else { 0 };
+    changed.saturating_add(margin) < now
+}

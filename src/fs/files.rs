@@ -39,10 +39,19 @@ impl Handle {
     pub fn open(base: impl AsFd, path: &Path) -> io::Result<Self> {
         let relative = path.strip_prefix("/").unwrap_or(path);
         let relative = if relative.as_os_str().is_empty() { Path::new(".") } else { relative };
+        Self::resolve(base, relative, ResolveFlag::RESOLVE_BENEATH)
+    }
+
+    /// Like `open`, within this process's root.
+    pub fn at(path: &Path) -> io::Result<Self> {
+        Self::resolve(AT_FDCWD, &Path::new("/").join(path), ResolveFlag::empty())
+    }
+
+    fn resolve(base: impl AsFd, path: &Path, limits: ResolveFlag) -> io::Result<Self> {
         let how = OpenHow::new()
             .flags(OFlag::O_PATH | OFlag::O_NOFOLLOW | OFlag::O_CLOEXEC)
-            .resolve(ResolveFlag::RESOLVE_NO_SYMLINKS | ResolveFlag::RESOLVE_BENEATH);
-        Self::from_descriptor(openat2(base, relative, how)?)
+            .resolve(ResolveFlag::RESOLVE_NO_SYMLINKS | limits);
+        Self::from_descriptor(openat2(base, path, how)?)
     }
 
     pub fn from_descriptor(descriptor: OwnedFd) -> io::Result<Self> {
@@ -155,13 +164,6 @@ pub fn identity_of(metadata: &Metadata) -> Identity {
         inode: metadata.ino(),
         born: born.map_or(0, |since| since.as_nanos() as u64),
     }
-}
-
-/// Changes whenever the file does. A command can set a file's mtime, but not its ctime.
-pub type Stamp = (u64, u64, i64, i64);
-
-pub fn stamp(metadata: &Metadata) -> Stamp {
-    (metadata.ino(), metadata.len(), metadata.ctime(), metadata.ctime_nsec())
 }
 
 /// The ctime, in nanoseconds.
@@ -294,8 +296,7 @@ pub fn remove_tree(path: &Path) {
 
 /// Lets its owner list and change a folder, and holds it.
 pub fn unlock(folder: &Path) -> Option<Handle> {
-    let held =
-        Handle::open(open_root().or_warn()?, folder).ok().filter(|held| held.metadata.is_dir())?;
+    let held = Handle::at(folder).ok().filter(|held| held.metadata.is_dir())?;
     let mode = held.metadata.mode();
     if mode & 0o700 != 0o700 {
         fs::set_permissions(proc_path(held.as_fd()), fs::Permissions::from_mode(mode | 0o700))

@@ -15,6 +15,7 @@ use super::content::Content;
 use super::files::{self, Handle};
 use super::writer::replace;
 use crate::diagnostics::OrLog;
+use crate::fs::Stamp;
 
 /// Past this many names to look into, a new walk costs no more.
 const MAX_NOTED: usize = 50_000;
@@ -155,7 +156,7 @@ pub fn make_private(folder: &Handle, name: &OsStr, file: &Handle) -> io::Result<
         copy.set_times(times)
     };
     in_unlocked(folder, || {
-        let stamp = files::stamp(&file.metadata);
+        let stamp = Stamp::of(&file.metadata);
         Ok(replace(folder, name, Content::filled_by(&fill), Some(stamp))?)
     })
 }

@@ -5,8 +5,11 @@ use std::os::unix::fs::MetadataExt;
 
 use serde::{Deserialize, Serialize};
 
-/// What `stat` says of a file. While it stays the same, the file is not read again.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+/// What `stat` says of a file. While it stays the same, the file is not read again. A command can set
+/// a file's mtime, but not its ctime.
+#[derive(
+    Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
 pub struct Stamp {
     pub inode: u64,
     pub size: u64,
@@ -31,6 +34,11 @@ impl Stamp {
             modified: nanoseconds(stat.st_mtime, stat.st_mtime_nsec),
             changed: nanoseconds(stat.st_ctime, stat.st_ctime_nsec),
         }
+    }
+
+    /// What the guard compares and stores.
+    pub fn without_mtime(self) -> Self {
+        Self { modified: 0, ..self }
     }
 
     /// What a rename or a `chmod` leaves alone.

@@ -13,9 +13,9 @@ use nix::fcntl::{OFlag, RenameFlags, openat, renameat, renameat2};
 use nix::sys::stat::Mode;
 use nix::unistd::{UnlinkatFlags, mkfifoat, symlinkat, unlinkat};
 
-use super::attributes;
 use super::content::{Body, Content, Source};
-use super::files::{self, Handle, Stamp};
+use super::files::{self, Handle};
+use super::{Stamp, attributes};
 use crate::diagnostics::OrLog;
 
 const PRIVATE: Mode = Mode::from_bits_retain(0o600);
@@ -65,10 +65,10 @@ pub fn replace(
 /// changes its stamp, and leaves its size and its time of modification.
 fn once_opened(expected: Stamp, before: &Metadata, opened: &File) -> io::Result<Stamp> {
     let now = opened.metadata()?;
-    let is_same = files::stamp(before) == expected
+    let is_same = Stamp::of(before) == expected
         && now.len() == before.len()
         && now.modified()? == before.modified()?;
-    Ok(if is_same { files::stamp(&now) } else { expected })
+    Ok(if is_same { Stamp::of(&now) } else { expected })
 }
 
 fn find(dir: &Handle, name: &OsStr) -> io::Result<Option<Handle>> {
@@ -175,7 +175,7 @@ impl Replacement<'_> {
         if self.expect.is_none() && !self.new.must_be_new {
             return Ok(());
         }
-        let now = find(self.dir, self.name)?.map(|found| files::stamp(&found.metadata));
+        let now = find(self.dir, self.name)?.map(|found| Stamp::of(&found.metadata));
         if now == self.expect { Ok(()) } else { Err(FsError::Changed) }
     }
 
@@ -285,7 +285,7 @@ mod tests {
     #[test]
     fn a_save_during_the_write_is_kept() {
         let (folder, dir, [file, _]) = with_twins();
-        let stamp = files::stamp(&file.metadata().unwrap());
+        let stamp = Stamp::of(&file.metadata().unwrap());
         for (name, expect) in [("file", Some(stamp)), ("fresh", None)] {
             let path = folder.path().join(name);
             let save = |_: &mut File| fs::write(&path, "the user's");

@@ -68,11 +68,13 @@ impl HomeLayer {
                 .into_iter()
                 .map(|(path, _)| path.components().collect::<PathBuf>().into())
                 .collect();
-        let own = Handle::open(files::open_root()?, &self.own)?;
-        if own.entries()?.is_empty() {
+        let own = Handle::at(&self.own)?;
+        let mut entries = own.entries()?;
+        if entries.is_empty() {
             self.copy_folder_names(&own, workspace);
+            entries = own.entries()?;
         }
-        let names: HashSet<OsString> = own.entries()?.into_iter().map(|(name, _)| name).collect();
+        let names: HashSet<OsString> = entries.into_iter().map(|(name, _)| name).collect();
         let inner =
             plan.within(&self.home).skip(1).map(|(path, region)| (path.to_owned(), region.clone()));
         let inner: Vec<(PathBuf, Region)> = inner.collect();
@@ -129,7 +131,7 @@ impl HomeLayer {
             }
         }
         // The stubs of what the user has since removed.
-        for (name, _) in own.entries()? {
+        for name in names {
             let path = self.home.join(&name);
             if plan.at(&path).0 != path
                 && Handle::open(&own, name.as_ref()).is_ok_and(|it| it.metadata.mode() & 0o777 == 0)
@@ -232,7 +234,7 @@ impl HomeLayer {
     pub fn own_version(&self, path: &Path, is_closed: bool) -> Option<PathBuf> {
         let inside = path.strip_prefix(&self.home).ok()?;
         let place = self.holder_of(is_closed)?.join(inside);
-        let held = Handle::open(files::open_root().ok()?, &place).ok()?;
+        let held = Handle::at(&place).ok()?;
         // A stub or a mount point is ours, and not a command's.
         let is_written = held.metadata.is_file() && held.metadata.mode() & 0o200 != 0;
         (is_written || (path.symlink_metadata().is_err() && held.metadata.mode() & 0o777 != 0))

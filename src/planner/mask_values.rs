@@ -2,16 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::fs::files::{self, Handle};
+use crate::fs::files;
 use crate::policy::env_file::{self, SecretValue};
 use crate::secrets::scrub;
 
 /// A folder with more files than this is not one that a command made for a test key.
 const MAX_FILES: usize = 200;
-
-pub fn hold(path: &Path) -> Option<Handle> {
-    Handle::open(files::open_root().ok()?, path).ok()
-}
 
 /// The path itself, or the files in a folder.
 pub fn files_of(path: &Path) -> Option<Vec<PathBuf>> {

@@ -216,7 +216,7 @@ fn region_of(path: &Path, masked: &Masked, workspace: &Workspace) -> Region {
     };
     // A job may have put a link to another file in its place.
     let read = || {
-        let held = files::Handle::open(files::open_root().ok()?, path).ok()?;
+        let held = files::Handle::at(path).ok()?;
         let reader = (held.identity() == masked.identity).then(|| held.reader().ok())??;
         let mut bytes = Vec::new();
         reader.take(MAX_SIZE + 1).read_to_end(&mut bytes).ok().map(|_| bytes)

@@ -38,7 +38,7 @@ mod recent;
 mod roots;
 mod scope;
 mod second_names;
-mod stamp;
+mod settled;
 mod survey;
 #[cfg(test)]
 mod tests;
@@ -63,6 +63,7 @@ use tracked::Tracked;
 pub use view::{Node, View};
 
 use crate::diagnostics::OrLog;
+use crate::fs::Stamp;
 use crate::fs::files;
 use crate::policy::exit::Grant;
 use crate::policy::names::Names;
@@ -510,7 +511,7 @@ fn index_for(workspace: &Workspace, folder: &Folder) -> Result<Index, Problem> {
         let globs = (&settings.sandbox.mask, &settings.sandbox.unmask, settings.blanks_all());
         index::Cache {
             folder: dirs.data.join("index"),
-            rules: format!("{:?} {globs:?} {:?}", files::stamp(&binary), dirs.home),
+            rules: format!("{:?} {globs:?} {:?}", Stamp::of(&binary), dirs.home),
             is_writable: folder.may_leave_traces,
         }
     });

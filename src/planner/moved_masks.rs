@@ -138,7 +138,7 @@ impl MovedMasks {
         {
             setrlimit(Resource::RLIMIT_NOFILE, (soft * 2).min(hard), hard).or_warn();
         }
-        match files::open_root().and_then(|root| Handle::open(root, &path)) {
+        match Handle::at(&path) {
             Ok(handle) if handle.identity() == masked.identity => {
                 drop(self.held.insert(path, (masked, handle)))
             }

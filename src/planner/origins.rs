@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
-use super::mask_values::{files_of, hold};
+use super::mask_values::files_of;
 use super::open_masks::OpenMasks;
 use crate::fs::ctime::coarse_now;
 use crate::fs::event::{FsAction, FsEvent};
@@ -186,7 +186,9 @@ impl Origins {
                 let touch = file.ancestors().find_map(|above| {
                     pending.get_key_value(above).filter(|(_, it)| above == file || it.was_moved)
                 });
-                let Some(((path, touch), held)) = touch.zip(hold(&file)) else { continue };
+                let Some(((path, touch), held)) = touch.zip(Handle::at(&file).ok()) else {
+                    continue;
+                };
                 let is_changed =
                     touch.was_moved || files::changed_at(&held.metadata) >= touch.touched_at;
                 let is_open = || held.reader().is_ok_and(|file| has_writer(&file));
@@ -207,7 +209,7 @@ impl Origins {
         // A file becomes a candidate only once the index has seen what was written into it.
         let unseen_since = now - LEEWAY - looked.elapsed().as_nanos() as i64;
         pending.retain(|path, it| {
-            match (it.ended, it.ended.is_none().then(|| hold(path)).flatten()) {
+            match (it.ended, it.ended.is_none().then(|| Handle::at(path).ok()).flatten()) {
                 _ if kept.contains(path) => true,
                 (Some(ended), _) => ended >= looked,
                 (None, None) => now - it.touched_at < 25 * LEEWAY,
@@ -251,7 +253,7 @@ impl Content {
 }
 
 fn digest(path: &Path) -> Option<[u8; 32]> {
-    Some(Content::of(&hold(path)?)?.digest())
+    Some(Content::of(&Handle::at(path).ok()?)?.digest())
 }
 
 /// Whether commands wrote, or could read before, all that lies at `path`.

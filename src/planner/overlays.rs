@@ -13,8 +13,9 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use super::namespaces::Namespaces;
+use crate::fs::Stamp;
 use crate::fs::ctime::coarse_now;
-use crate::fs::files::{self, Handle, Stamp};
+use crate::fs::files::{self, Handle};
 use crate::policy::exit::{Exit, Grant};
 use crate::policy::plan::Plan;
 use crate::policy::region::{Presence, Region};
@@ -216,7 +217,7 @@ impl Overlays {
         let is_task = self.used_for == OverlayUse::Task;
         let seen = (is_task && is_newer).then(|| self.read_through_layers(path)).flatten();
         let mut state = self.state();
-        state.touched.entry(path.to_owned()).or_insert(real.as_ref().map(files::stamp));
+        state.touched.entry(path.to_owned()).or_insert(real.as_ref().map(Stamp::of));
         state.seen.extend(seen.map(|bytes| (path.to_owned(), bytes)));
     }
 
@@ -234,9 +235,8 @@ impl Overlays {
 
     /// Whether the real path, which holds `now`, has changed since the layers were made.
     pub fn is_outdated(&self, path: &Path, now: Option<&fs::Metadata>) -> bool {
-        let stamp = now.map(files::stamp);
-        let time = |(_, _, seconds, nanos): Stamp| seconds.saturating_mul(1_000_000_000) + nanos;
-        stamp.is_some_and(|stamp| time(stamp) > self.began)
+        let stamp = now.map(Stamp::of);
+        stamp.is_some_and(|stamp| stamp.changed > self.began)
             || self.state().touched.get(path).is_some_and(|then| *then != stamp)
     }
 

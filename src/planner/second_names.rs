@@ -7,6 +7,7 @@ use std::os::unix::fs::DirEntryExt;
 use std::path::{Path, PathBuf};
 
 use super::index::{Index, Search};
+use crate::fs::Stamp;
 use crate::fs::files::{self, Identity};
 use crate::fs::links::has_other_names;
 use crate::policy::plan::Plan;
@@ -22,7 +23,7 @@ pub struct SecondNames {
     /// The files with several names in the folders of secrets.
     linked_secrets: Vec<PathBuf>,
     /// What the last walk looked for, and in how many roots.
-    sought: (Vec<(PathBuf, files::Stamp)>, usize),
+    sought: (Vec<(PathBuf, Stamp)>, usize),
     /// Each second name, with its identity and the name that is masked.
     found: BTreeMap<PathBuf, (Identity, PathBuf)>,
 }
@@ -51,7 +52,7 @@ impl SecondNames {
         }
         let all = masks.iter().copied().chain(&self.linked_secrets);
         let sought: Vec<_> =
-            all.filter_map(|path| Some((path.clone(), files::stamp(&linked(path)?)))).collect();
+            all.filter_map(|path| Some((path.clone(), Stamp::of(&linked(path)?)))).collect();
         let roots: Vec<&Path> = index
             .roots()
             .filter(|(_, search)| *search >= Search::Settings)
@@ -86,12 +87,12 @@ fn linked(path: &Path) -> Option<std::fs::Metadata> {
 fn walk(
     roots: &[&Path],
     singles: &[&Path],
-    sought: &[(PathBuf, files::Stamp)],
+    sought: &[(PathBuf, Stamp)],
 ) -> BTreeMap<PathBuf, (Identity, PathBuf)> {
     let entries =
         roots.iter().filter(|_| !sought.is_empty()).flat_map(|root| files::walk(root)).flatten();
     let is_sought =
-        |entry: &std::fs::DirEntry| sought.iter().any(|(_, (inode, ..))| *inode == entry.ino());
+        |entry: &std::fs::DirEntry| sought.iter().any(|(_, stamp)| stamp.inode == entry.ino());
     let candidates = entries
         .filter(is_sought)
         .map(|entry| entry.path())

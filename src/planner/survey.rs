@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use foldhash::HashMap;
 
-use super::stamp::{Stamp, has_trusted_stamps};
+use super::settled::{Settled, has_trusted_stamps};
 use crate::fs::files::{self, Identity};
 
 /// What is at a path.
@@ -39,12 +39,12 @@ pub struct Survey {
 struct Absences {
     paths: Vec<PathBuf>,
     /// The folder's, from just before they were all last found absent.
-    stamp: Cell<Option<Stamp>>,
+    stamp: Cell<Option<Settled>>,
 }
 
 impl Absences {
     fn hold(&self, folder: &Path) -> bool {
-        let now = (self.paths.len() > 1).then(|| Stamp::at(folder)).flatten();
+        let now = (self.paths.len() > 1).then(|| Settled::at(folder)).flatten();
         if now.is_some() && now == self.stamp.get() {
             return true;
         }

@@ -7,10 +7,11 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
+use crate::fs::Stamp;
 use crate::fs::files;
 use crate::workspace::worktree;
 
-type Stamps = Vec<(PathBuf, Option<files::Stamp>)>;
+type Stamps = Vec<(PathBuf, Option<Stamp>)>;
 /// Runs a command in a read-only sandbox with this input, and returns its output if it succeeded.
 pub type Capture<'a> = &'a dyn Fn(Vec<OsString>, &[u8]) -> Option<Vec<u8>>;
 
@@ -42,7 +43,7 @@ impl Tracked {
             worktrees.keys().filter_map(|top| Some(worktree::git_dir(top)?.join("index")));
         let watched = worktrees.values().flatten().map(|path| path.to_path_buf()).chain(indexes);
         let stamps: Stamps = watched
-            .map(|path| (path.clone(), path.metadata().ok().as_ref().map(files::stamp)))
+            .map(|path| (path.clone(), path.metadata().ok().as_ref().map(Stamp::of)))
             .collect();
         if stamps == self.stamps {
             return;

@@ -150,7 +150,7 @@ pub fn create_in_scratch(
     stem: &str,
     extension: &str,
 ) -> io::Result<(String, File)> {
-    let folder = files::Handle::open(files::open_root()?, scratch)?;
+    let folder = files::Handle::at(scratch)?;
     let flags = OFlag::O_CREAT | OFlag::O_EXCL | OFlag::O_WRONLY | OFlag::O_CLOEXEC;
     let mut number = 1;
     loop {

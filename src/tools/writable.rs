@@ -95,7 +95,7 @@ impl Writable {
     /// Removes what is no file or folder, then this call's largest files until all fit. Gives notes for the model.
     pub fn tidy(&self, toolbox: &Toolbox, workspace: &Workspace) -> Vec<String> {
         let remove = |path: &Path| {
-            let held = |folder| Handle::open(files::open_root().ok()?, folder).ok();
+            let held = |folder| Handle::at(folder).ok();
             let Some((folder, name)) = path.parent().and_then(held).zip(path.file_name()) else {
                 return false;
             };

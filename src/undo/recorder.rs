@@ -398,7 +398,7 @@ impl Recorder {
     fn hash_large_files(&self) -> Result<Vec<Change>, Problem> {
         let mut hashed = Vec::new();
         for (path, left) in self.journal.state().allowance.last_left.values() {
-            let file = files::open_root().and_then(|host| Handle::open(host, path));
+            let file = Handle::at(path);
             let is_as_left =
                 |it: &Handle| left.kind == Kind::TooLarge && Stamp::of(&it.metadata) == left.stamp;
             if let Some(file) = file.ok().filter(is_as_left).and_then(|file| file.reader().ok())

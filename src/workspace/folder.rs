@@ -43,7 +43,7 @@ impl Leftovers {
         Self { path, agent: OnceLock::new(), password: OnceLock::new() }
     }
 
-    /// The proxy's. It is made once, since a spare's shell has it already.
+    /// The proxy's. It is made once, since a spare sandbox has it already.
     pub fn password(&self) -> io::Result<String> {
         if let Some(password) = self.password.get() {
             return Ok(password.clone());

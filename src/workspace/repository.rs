@@ -11,6 +11,7 @@ use std::sync::Mutex;
 
 use super::current::Workspace;
 use super::worktree::{branch, common_dir, git_dir, worktree_of};
+use crate::fs::Stamp;
 use crate::fs::files;
 use crate::git::index as git_index;
 use crate::policy::git_config;
@@ -57,10 +58,9 @@ pub fn could_remote_be_made_by_command(
 
 /// The submodules that the index of the worktree at `top` names. It is read only when it has changed.
 pub fn submodules(top: &Path) -> Vec<PathBuf> {
-    static KNOWN: Mutex<BTreeMap<PathBuf, (files::Stamp, Vec<PathBuf>)>> =
-        Mutex::new(BTreeMap::new());
+    static KNOWN: Mutex<BTreeMap<PathBuf, (Stamp, Vec<PathBuf>)>> = Mutex::new(BTreeMap::new());
     let Some(index) = git_dir(top).map(|dir| dir.join("index")) else { return Vec::new() };
-    let Ok(stamp) = index.metadata().map(|metadata| files::stamp(&metadata)) else {
+    let Ok(stamp) = index.metadata().map(|metadata| Stamp::of(&metadata)) else {
         return Vec::new();
     };
     let mut known = lock(&KNOWN);

@@ -7,6 +7,7 @@ use std::collections::BTreeSet;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use crate::fs::Stamp;
 use crate::fs::files;
 use crate::planner::View;
 use crate::policy::assessment::Program;
@@ -55,7 +56,7 @@ pub fn describe(
     }
     let mut digest = blake3::Hasher::new();
     for path in [&start].into_iter().chain(&watched) {
-        let stamp = path.metadata().ok().filter(|it| it.is_file()).as_ref().map(files::stamp);
+        let stamp = path.metadata().ok().filter(|it| it.is_file()).as_ref().map(Stamp::of);
         digest.update(format!("{path:?} {stamp:?}\n").as_bytes());
     }
     Some(OutsideRun {

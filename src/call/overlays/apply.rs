@@ -12,9 +12,9 @@ use std::path::{Path, PathBuf};
 use nix::sys::stat::{Mode, mkdirat};
 use nix::unistd::{UnlinkatFlags, unlinkat};
 
-use super::changes::{Change, hold};
-use crate::fs::files::{self, Stamp};
-use crate::fs::{Content, FsError, replace};
+use super::changes::Change;
+use crate::fs::files::{self, Handle};
+use crate::fs::{Content, FsError, Stamp, replace};
 use crate::planner::{Scope, View};
 use crate::policy::credential_file::{self, Scrutiny};
 use crate::problem::Problem;
@@ -114,18 +114,18 @@ fn note_origin(tools: &Toolbox, view: &View, path: &Path) {
 
 fn parent_of(path: &Path) -> io::Result<(files::Handle, &std::ffi::OsStr)> {
     let (parent, name) = path.parent().zip(path.file_name()).ok_or(io::ErrorKind::IsADirectory)?;
-    Ok((hold(parent)?.without_link()?, name))
+    Ok((Handle::at(parent)?.without_link()?, name))
 }
 
 /// Fails unless the path is as it was, and gives its stamp for the writer's look at the last moment.
 /// The time of change is not compared: removing one name of a file changes it.
 fn expect(path: &Path, then: Option<&Metadata>) -> Result<Option<Stamp>, Obstacle> {
     let mark = |found: &Metadata| (files::identity_of(found), found.len(), found.modified().ok());
-    let now = hold(path).ok().map(|held| held.metadata);
+    let now = Handle::at(path).ok().map(|held| held.metadata);
     if now.as_ref().map(mark) != then.map(mark) {
         return Err(Obstacle::ChangedMeanwhile);
     }
-    Ok(now.as_ref().map(files::stamp))
+    Ok(now.as_ref().map(Stamp::of))
 }
 
 fn remove(change: &Change) -> Result<(), Obstacle> {
@@ -139,7 +139,7 @@ fn remove(change: &Change) -> Result<(), Obstacle> {
 
 fn make(change: &Change) -> Result<(), Obstacle> {
     let (folder, name) = parent_of(&change.path)?;
-    let new = hold(&change.source)?;
+    let new = Handle::at(&change.source)?;
     if new.metadata.is_dir() {
         let is_there = change.before.as_ref().is_some_and(Metadata::is_dir);
         return Ok(if is_there { Ok(()) } else { mkdirat(folder, name, Mode::S_IRWXU) }?);
@@ -165,7 +165,7 @@ fn make(change: &Change) -> Result<(), Obstacle> {
 }
 
 fn set_mode(change: &Change) -> io::Result<()> {
-    let folder = hold(&change.path)?.without_link()?;
+    let folder = Handle::at(&change.path)?.without_link()?;
     let mode = change.after.as_ref().ok_or(io::ErrorKind::NotFound)?.permissions();
     fs::set_permissions(files::proc_path(folder.as_fd()), mode)
 }

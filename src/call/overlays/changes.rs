@@ -46,13 +46,9 @@ pub fn scope(overlays: &Overlays, workspace: &Workspace) -> Scope {
     Scope { named: named.collect(), ..Scope::default() }
 }
 
-pub fn hold(path: &Path) -> io::Result<Handle> {
-    Handle::open(files::open_root()?, path)
-}
-
 /// A file's bytes, or a link's target.
 pub fn content(path: &Path) -> io::Result<Box<dyn Read>> {
-    let held = hold(path)?;
+    let held = Handle::at(path)?;
     Ok(match held.link_target()? {
         Some(target) => Box::new(io::Cursor::new(target.into_os_string().into_encoded_bytes())),
         None => Box::new(
@@ -84,7 +80,7 @@ pub fn find(overlays: &Overlays, plan: &Plan) -> Vec<Change> {
             continue;
         }
         let mut step = || -> io::Result<()> {
-            let find = |path: &Path| match hold(path) {
+            let find = |path: &Path| match Handle::at(path) {
                 Err(error) if files::is_unreachable(&error) => Ok(None),
                 held => held.map(Some),
             };

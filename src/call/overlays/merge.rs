@@ -16,7 +16,8 @@ use super::apply::{self, Obstacle};
 use super::changes::{self, Change};
 use crate::config::Gate;
 use crate::diagnostics::OrLog;
-use crate::fs::{Content, build_tag, files, replace};
+use crate::fs::files::{self, Handle};
+use crate::fs::{Content, build_tag, replace};
 use crate::git::index;
 use crate::planner::{Overlays, Scope, View};
 use crate::policy::assessment::Assessment;
@@ -199,10 +200,10 @@ fn drop_clashing_builds(changes: &mut Vec<Change>, view: &View) -> Vec<String> {
 
 /// As undo tells the folders that a build can make again.
 fn is_build(real: &Path, layers: &Path, view: &View) -> bool {
-    let folder = build_tag::folder(real).or_else(|| build_tag::folder(layers));
+    let folder = Handle::at(real).or_else(|_| Handle::at(layers));
     let names = &view.workspace.settings.undo.regenerable;
     names.iter().any(|name| real.ends_with(name))
-        || folder.is_some_and(|it| build_tag::is_build(&it, 0))
+        || folder.is_ok_and(|it| build_tag::is_build(&it, None))
 }
 
 /// Keeps the task's version of all that is left, and says so.
@@ -264,7 +265,7 @@ fn place_in(folder: &Path, path: &Path, view: &View) -> PathBuf {
 
 fn keep(change: &Change, place: &Path) -> io::Result<()> {
     let (folder, name) = files::make_parent(files::open_root()?, place)?;
-    let version = changes::hold(&change.source)?;
+    let version = Handle::at(&change.source)?;
     let target = version.link_target()?;
     let content = target.as_deref().map_or_else(|| Content::copy_of(&version), Content::link_to);
     Ok(replace(&folder, name, content, None)?)

@@ -2,7 +2,7 @@
 
 pub mod recorder;
 
-use recorder::{Recorder, Timing};
+use recorder::{Recorder, Shortcuts};
 
 use super::assess::assessed::Assessed;
 use super::assess::losses;
@@ -103,14 +103,15 @@ fn run_recorded(
         }
         ran
     };
-    let timing = Timing {
-        began: Some(context.began),
+    let shortcuts = Shortcuts {
+        planned_since: Some(context.began),
         may_put_off_snapshot: request.traits().is_whole_turn && context.granted.is_empty(),
     };
-    let covered = match recorder.around_call(scope, timing, &context.granted, &context.stop, work) {
-        Ok(covered) => covered,
-        Err(problem) => return Outcome::from(Failure::from(problem)).into(),
-    };
+    let covered =
+        match recorder.around_call(scope, shortcuts, &context.granted, &context.stop, work) {
+            Ok(covered) => covered,
+            Err(problem) => return Outcome::from(Failure::from(problem)).into(),
+        };
     let mut outcome =
         covered.value.unwrap_or(Err(Failure::Interrupted)).unwrap_or_else(Outcome::from);
     if let Some(shell) = request.shell_line() {

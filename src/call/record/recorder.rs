@@ -42,9 +42,9 @@ pub struct Covered<T> {
 
 /// What a call can spare itself.
 #[derive(Clone, Copy, Default)]
-pub struct Timing {
+pub struct Shortcuts {
     /// A plan that was made since serves again.
-    pub began: Option<Instant>,
+    pub planned_since: Option<Instant>,
     /// The snapshot waits for the command's first change, which the journal holds until it is taken.
     pub may_put_off_snapshot: bool,
 }
@@ -60,13 +60,13 @@ impl Recorder {
         stop: &CancellationToken,
         work: impl FnOnce() -> T,
     ) -> Result<Covered<T>, Problem> {
-        self.around_call(scope, Timing::default(), &[], stop, work)
+        self.around_call(scope, Shortcuts::default(), &[], stop, work)
     }
 
     pub fn around_call<T>(
         &self,
         mut scope: Scope,
-        timing: Timing,
+        shortcuts: Shortcuts,
         granted: &[Exit],
         stop: &CancellationToken,
         work: impl FnOnce() -> T,
@@ -94,8 +94,8 @@ impl Recorder {
         if is_outside {
             undo.journal.lose_sight();
         }
-        let before = sandbox.view_since(timing.began, scope.clone())?;
-        let Some(ticket) = self.snapshot(&before, &scope, timing, stop) else {
+        let before = sandbox.view_since(shortcuts.planned_since, scope.clone())?;
+        let Some(ticket) = self.snapshot(&before, &scope, shortcuts, stop) else {
             return Ok(Covered { value: None, changes: Recorded::default(), quarantined: tell() });
         };
         paths.iter().for_each(|path| self.accept_path(path));
@@ -118,7 +118,7 @@ impl Recorder {
         watch.lap("snapshot_ms");
 
         let value = ready.map(|()| work());
-        undo.journal.stop_waiting();
+        undo.journal.drop_put_off_snapshot();
         watch.lap("run_ms");
 
         let leaves_jobs = self.tools.has_jobs();
@@ -154,14 +154,14 @@ impl Recorder {
         &self,
         view: &View,
         scope: &Scope,
-        timing: Timing,
+        shortcuts: Shortcuts,
         stop: &CancellationToken,
     ) -> Option<Arc<Mutex<Option<Ticket>>>> {
         let undo = &self.tools.undo;
         let has_jobs = self.tools.has_jobs();
         let is_journaled =
             view.workspace.capabilities.has_supervisor && journal::is_available(&view.workspace);
-        if !(timing.may_put_off_snapshot && is_journaled)
+        if !(shortcuts.may_put_off_snapshot && is_journaled)
             || has_jobs
             || undo.has_loose_ends(&view.workspace)
         {
@@ -175,7 +175,11 @@ impl Recorder {
         let stop = stop.clone();
         undo.journal.put_off_snapshot(move || {
             // By then the user may have made a mask, which undo must not copy.
-            let view = tools.sandbox.view_since(timing.began, scope).or_warn().unwrap_or(earlier);
+            let view = tools
+                .sandbox
+                .view_since(shortcuts.planned_since, scope)
+                .or_warn()
+                .unwrap_or(earlier);
             *lock(&place) = tools.undo.before_first_change(&view, &stop);
         });
         Some(ticket)

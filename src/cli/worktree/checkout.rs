@@ -7,6 +7,7 @@ use super::git::Script;
 use crate::cli::app::App;
 use crate::config;
 use crate::diagnostics::OrLog;
+use crate::fs::files::Handle;
 use crate::fs::{build_tag, files};
 use crate::problem::Problem;
 use crate::text::{counted, listed};
@@ -214,8 +215,8 @@ impl Checkout {
                 .map(String::as_str)
                 .chain(["node_modules"])
                 .any(|name| Path::new(path).ends_with(name));
-            let is_marked = build_tag::folder(&self.top.join(path))
-                .is_some_and(|it| build_tag::is_tagged(&it, 0))
+            let is_marked = Handle::at(&self.top.join(path))
+                .is_ok_and(|it| build_tag::is_tagged(&it, None))
                 || self.top.join(path).join("pyvenv.cfg").exists();
             path.ends_with('/') && (is_named || is_marked)
         };

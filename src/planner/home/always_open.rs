@@ -6,6 +6,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use crate::fs::Stamp;
 use crate::fs::files::{self, Identity};
 use crate::planner::index::Search;
 use crate::planner::survey::{Survey, Surveyed};
@@ -109,7 +110,7 @@ impl Finder<'_> {
 
     /// The entries of a folder for which `wanted` holds.
     pub fn list(&mut self, folder: &Path, wanted: fn(&std::fs::DirEntry) -> bool) -> Vec<PathBuf> {
-        self.found.survey.about(folder, |folder| folder.metadata().ok().as_ref().map(files::stamp));
+        self.found.survey.about(folder, |folder| folder.metadata().ok().as_ref().map(Stamp::of));
         let entries = files::list(folder).into_iter().flatten().flatten().take(MAX_LISTED);
         entries.filter(wanted).map(|entry| entry.path()).collect()
     }
@@ -135,7 +136,7 @@ impl Finder<'_> {
             };
             self.found
                 .survey
-                .about(&script, |script| script.metadata().ok().as_ref().map(files::stamp));
+                .about(&script, |script| script.metadata().ok().as_ref().map(Stamp::of));
             let shown = if may_hold_one(&text) { scrub::without_shapes(&text) } else { continue };
             if let Some(identity) = files::identity(&script).filter(|_| shown != text) {
                 let file = SettingsFile {
@@ -206,7 +207,7 @@ impl Finder<'_> {
 
     fn add_lock_file(&mut self, path: &Path) {
         let Some((real, Surveyed::File(_))) = self.follow(path) else { return };
-        self.found.survey.about(&real, |file| file.metadata().ok().as_ref().map(files::stamp));
+        self.found.survey.about(&real, |file| file.metadata().ok().as_ref().map(Stamp::of));
         // `ssh://git@host` is no login.
         let has_login = |text: &[u8]| scrub::user_infos(text).any(|it| &text[it] != b"git@");
         if files::read_small(&real).is_some_and(|text| !has_login(&text)) {

@@ -86,7 +86,7 @@ impl Opener<'_> {
         limit: usize,
     ) -> Result<(), TooLarge> {
         // A link that has taken its place would open something else.
-        let held = files::open_root().and_then(|root| Handle::open(root, path)).ok();
+        let held = Handle::at(path).ok();
         let Some(held) = held.filter(|held| held.metadata.is_dir() || held.metadata.is_file())
         else {
             return Ok(());

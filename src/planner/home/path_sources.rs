@@ -4,7 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use crate::fs::files;
+use crate::fs::Stamp;
 use crate::workspace::packages::entries;
 use crate::workspace::{Workspace, worktree};
 
@@ -15,7 +15,7 @@ pub const CARGO_CONFIG: &str = ".cargo/config.toml";
 
 /// How each of these sources was when it was last read.
 #[derive(Default)]
-pub struct Unwatched(BTreeMap<PathBuf, files::Stamp>);
+pub struct Unwatched(BTreeMap<PathBuf, Stamp>);
 
 impl Unwatched {
     /// Takes on these sources, and gives those among all that it has that are new or have changed.
@@ -23,7 +23,7 @@ impl Unwatched {
         let mut pending = BTreeSet::from_iter(sources.chain(self.0.keys().cloned()));
         let mut changed = Vec::new();
         while let Some(source) = pending.pop_first() {
-            let Ok(stamp) = source.symlink_metadata().map(|found| files::stamp(&found)) else {
+            let Ok(stamp) = source.symlink_metadata().map(|found| Stamp::of(&found)) else {
                 self.0.remove(&source);
                 continue;
             };

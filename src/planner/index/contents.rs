@@ -10,9 +10,10 @@ use foldhash::HashSet;
 
 use super::listing::Content;
 use super::search::Search;
+use crate::fs::Stamp;
 use crate::fs::files::{self, Handle};
 use crate::git::index as git_index;
-use crate::planner::stamp::Stamp;
+use crate::planner::settled::Settled;
 use crate::policy::credential_file::{self, Candidate, MAX_SIZE, MAX_SIZE_IN_CACHE, Scrutiny};
 use crate::policy::git_config;
 use crate::workspace::worktree;
@@ -21,8 +22,8 @@ use crate::workspace::worktree;
 pub struct Contents {
     home: PathBuf,
     /// For each git index that was read, its stamp then and the paths in it.
-    tracked: HashMap<PathBuf, (files::Stamp, HashSet<Vec<u8>>)>,
-    consulted: BTreeSet<(PathBuf, files::Stamp)>,
+    tracked: HashMap<PathBuf, (Stamp, HashSet<Vec<u8>>)>,
+    consulted: BTreeSet<(PathBuf, Stamp)>,
     /// What `read_index_around` gave for the last folder of this walk.
     last_folder: Option<(PathBuf, Option<(PathBuf, PathBuf)>)>,
     /// A command can put any path into git's index. That must not free a file that it could not read.
@@ -75,7 +76,7 @@ impl Contents {
         } else if !self.once_masked.contains(path) && self.is_tracked(path) {
             return Some(Content::Tracked);
         }
-        let stamp = Stamp::at(path);
+        let stamp = Settled::at(path);
         let verdict = read_for_credential(path, scrutiny);
         if verdict == Some(true) {
             self.once_masked.insert(path.to_owned());
@@ -85,7 +86,7 @@ impl Contents {
     }
 
     /// The git indexes that have been asked since the last time, as they were.
-    pub(super) fn take_consulted(&mut self) -> BTreeSet<(PathBuf, files::Stamp)> {
+    pub(super) fn take_consulted(&mut self) -> BTreeSet<(PathBuf, Stamp)> {
         self.last_folder = None;
         std::mem::take(&mut self.consulted)
     }
@@ -111,7 +112,7 @@ impl Contents {
         // What a repository of dot files tracks is as closed as its history is.
         let top = worktree::worktree_of(folder).filter(|top| !self.home.starts_with(top))?;
         let index = worktree::git_dir(top)?.join("index");
-        let stamp = files::stamp(&index.metadata().ok()?);
+        let stamp = Stamp::of(&index.metadata().ok()?);
         if self.tracked.get(&index).is_none_or(|(known, _)| *known != stamp) {
             let bytes = files::read_up_to(&index, 1 << 30)?;
             let paths = git_index::entries(&bytes)?.into_iter().map(|entry| entry.path);
@@ -135,7 +136,7 @@ pub fn holds_credential(path: &Path, scrutiny: Scrutiny) -> bool {
 
 /// `None` if it cannot be read.
 fn read_for_credential(path: &Path, scrutiny: Scrutiny) -> Option<bool> {
-    let held = Handle::open(files::open_root().ok()?, path).ok()?;
+    let held = Handle::at(path).ok()?;
     let size = held.metadata.len();
     if scrutiny == Scrutiny::Cache && size > MAX_SIZE_IN_CACHE {
         return Some(false);

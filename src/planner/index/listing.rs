@@ -13,8 +13,9 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::diagnostics::OrLog;
+use crate::fs::Stamp;
 use crate::fs::files;
-use crate::planner::stamp::Stamp;
+use crate::planner::settled::Settled;
 
 /// A smaller root is walked as quickly as its listing is read.
 const MIN_ENTRIES: usize = 500;
@@ -26,7 +27,7 @@ const KEPT_FOR: Duration = Duration::from_secs(30 * 86_400);
 #[derive(Default, Serialize, Deserialize)]
 pub struct Listing {
     /// Taken before the folder was read. With none, it is read again.
-    pub stamp: Option<Stamp>,
+    pub stamp: Option<Settled>,
     /// How many entries were examined.
     pub count: usize,
     pub entries: Vec<Entry>,
@@ -51,7 +52,7 @@ pub enum Content {
     /// Holds for as long as git's index is the same.
     Tracked,
     /// It was read, as it was then.
-    Clean(Stamp),
+    Clean(Settled),
     /// It does, or that has to be found out again.
     Unsettled,
 }
@@ -62,7 +63,7 @@ pub struct Listings {
     /// Stands for all else that they follow from.
     pub context: [u8; 32],
     /// The git indexes on which `Content::Tracked` rests.
-    pub git_indexes: Vec<(PathBuf, files::Stamp)>,
+    pub git_indexes: Vec<(PathBuf, Stamp)>,
     pub top: Listing,
 }
 
@@ -75,8 +76,8 @@ impl Listings {
 
     /// Says whether a git index has changed, so that its files have to be asked about again.
     pub fn doubt_tracked_if_stale(&mut self) -> bool {
-        let is_current = |(index, stamp): &(PathBuf, files::Stamp)| {
-            index.metadata().is_ok_and(|found| files::stamp(&found) == *stamp)
+        let is_current = |(index, stamp): &(PathBuf, Stamp)| {
+            index.metadata().is_ok_and(|found| Stamp::of(&found) == *stamp)
         };
         if self.git_indexes.iter().all(is_current) {
             return false;

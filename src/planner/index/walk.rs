@@ -11,7 +11,7 @@ use super::place::{Kind, Place, reaching};
 use super::{Found, Index, Search, Watching};
 use crate::diagnostics::OrLog;
 use crate::fs::files::{self, is_locked};
-use crate::planner::stamp::{Stamp, has_trusted_stamps};
+use crate::planner::settled::{Settled, has_trusted_stamps};
 use crate::workspace::worktree;
 
 /// The entries that are read in and below each folder of a cache, so that one tool cannot use up the search.
@@ -123,7 +123,7 @@ impl Walk<'_> {
         }
     }
 
-    fn visit(&mut self, folder: &Path, listing: &mut Listing, stamp: Option<Stamp>) {
+    fn visit(&mut self, folder: &Path, listing: &mut Listing, stamp: Option<Settled>) {
         let mut in_all = self.limit - self.read;
         let left = *self.left_for(folder, &mut in_all);
         if stamp.is_some() && stamp == listing.stamp && listing.count < left {
@@ -169,7 +169,7 @@ impl Walk<'_> {
     fn what_holds(&self, file: &Path, content: Content) -> Content {
         let holds = match content {
             Content::Tracked => !self.index.contents.once_masked.contains(file),
-            Content::Clean(stamp) => Stamp::at(file) == Some(stamp),
+            Content::Clean(stamp) => Settled::at(file) == Some(stamp),
             Content::Irrelevant | Content::Unsettled => false,
         };
         if holds { content } else { Content::Unsettled }
@@ -180,7 +180,7 @@ impl Walk<'_> {
         &mut self,
         folder: &Path,
         listing: &mut Listing,
-        stamp: Option<Stamp>,
+        stamp: Option<Settled>,
         left: usize,
     ) {
         self.index.new_names += 1;
@@ -246,8 +246,8 @@ impl Walk<'_> {
 }
 
 /// In a large project this is most of a walk, so the cores share it.
-fn stamps(folders: &[&Path]) -> Vec<Option<Stamp>> {
-    let of = |share: &[&Path]| Vec::from_iter(share.iter().map(|folder| Stamp::at(folder)));
+fn stamps(folders: &[&Path]) -> Vec<Option<Settled>> {
+    let of = |share: &[&Path]| Vec::from_iter(share.iter().map(|folder| Settled::at(folder)));
     if folders.len() < 2 * STAMPS_PER_THREAD {
         return of(folders);
     }

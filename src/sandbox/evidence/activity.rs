@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use crate::diagnostics::OrLog;
+use crate::fs::Stamp;
 use crate::fs::files::{self, Handle};
 use crate::policy::exit::Grant;
 use crate::policy::plan::Plan;
@@ -27,7 +28,7 @@ pub struct FileState {
     /// `None` for a large file or a special one.
     pub version: Option<Version>,
     pub mode: u32,
-    pub stamp: files::Stamp,
+    pub stamp: Stamp,
     pub has_other_names: bool,
 }
 
@@ -36,7 +37,7 @@ impl FileState {
         Self {
             version,
             mode: metadata.mode() & 0o7777,
-            stamp: files::stamp(metadata),
+            stamp: Stamp::of(metadata).without_mtime(),
             has_other_names: metadata.nlink() > 1,
         }
     }

@@ -9,10 +9,11 @@ use base64::engine::general_purpose::STANDARD;
 use serde::{Deserialize, Serialize};
 
 use super::activity::{Contents, FileState};
-use crate::fs::files::Stamp;
+use crate::fs::Stamp;
 use crate::policy::version::Version;
 
 pub const VERSION: u32 = 1;
+const SECOND: i64 = 1_000_000_000;
 
 /// Paths are `OsString`s, which survive JSON when they are not UTF-8.
 #[derive(Serialize, Deserialize)]
@@ -75,7 +76,8 @@ pub struct File {
     bytes: Option<String>,
     is_link: bool,
     mode: u32,
-    stamp: Stamp,
+    /// Its inode, its size, and the seconds and nanoseconds of its ctime.
+    stamp: (u64, u64, i64, i64),
     has_other_names: bool,
 }
 
@@ -89,7 +91,12 @@ pub fn files(contents: &Contents) -> Vec<File> {
         bytes: state.version.as_ref().map(|version| STANDARD.encode(&version.bytes)),
         is_link: state.version.as_ref().is_some_and(|version| version.is_link),
         mode: state.mode,
-        stamp: state.stamp,
+        stamp: (
+            state.stamp.inode,
+            state.stamp.size,
+            state.stamp.changed / SECOND,
+            state.stamp.changed % SECOND,
+        ),
         has_other_names: state.has_other_names,
     };
     contents.iter().map(file).collect()
@@ -98,10 +105,12 @@ pub fn files(contents: &Contents) -> Vec<File> {
 pub fn contents(files: &[File]) -> Contents {
     let entry = |file: &File| {
         let bytes = file.bytes.as_ref().and_then(|text| STANDARD.decode(text).ok());
+        let (inode, size, seconds, nanos) = file.stamp;
+        let changed = seconds.saturating_mul(SECOND).saturating_add(nanos);
         let state = FileState {
             version: bytes.map(|bytes| Version { bytes, is_link: file.is_link }),
             mode: file.mode,
-            stamp: file.stamp,
+            stamp: Stamp { inode, size, modified: 0, changed },
             has_other_names: file.has_other_names,
         };
         (Path::new(&file.path).to_owned(), state)

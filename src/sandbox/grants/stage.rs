@@ -13,6 +13,7 @@ use nix::unistd::{UnlinkatFlags, unlinkat};
 use super::copy::copy_tree;
 use super::mirror::Mirror;
 use crate::diagnostics::OrLog;
+use crate::fs::Stamp;
 use crate::fs::files::{self, Handle};
 use crate::policy::plan::Plan;
 use crate::policy::region::{Access, Backing, Region};
@@ -27,7 +28,7 @@ pub struct Stage {
     folder: PathBuf,
     copy: PathBuf,
     /// Each granted name within the folder, and the copy's stamp if it existed.
-    granted: Vec<(PathBuf, Option<files::Stamp>)>,
+    granted: Vec<(PathBuf, Option<Stamp>)>,
     /// The names that were there from the start.
     known: BTreeSet<OsString>,
     mirrors: Vec<Mirror>,
@@ -68,7 +69,7 @@ impl Stage {
         if plan.enforced_at(folder).1.writes_through() {
             return Ok(None);
         }
-        let real = Handle::open(files::open_root()?, folder)?;
+        let real = Handle::at(folder)?;
         let entries = real.entries()?;
         if entries.len() > MAX_ENTRIES || folder.parent().is_none() {
             return Err(io::Error::other(format!(
@@ -110,7 +111,7 @@ impl Stage {
             fs::create_dir_all(copy.join(name).with_file_name(""))?;
             granted.push((
                 name.to_owned(),
-                copy.join(name).symlink_metadata().ok().as_ref().map(files::stamp),
+                copy.join(name).symlink_metadata().ok().as_ref().map(Stamp::of),
             ));
         }
         plan.set(
@@ -149,8 +150,7 @@ impl Stage {
         let folders: BTreeSet<&Path> =
             granted().flat_map(|name| name.ancestors().skip(1)).collect();
         let entries = folders.into_iter().flat_map(|folder| {
-            let opened =
-                files::open_root().and_then(|root| Handle::open(root, &self.copy.join(folder)));
+            let opened = Handle::at(&self.copy.join(folder));
             let entries = opened.and_then(|opened| opened.entries()).or_log().unwrap_or_default();
             entries.into_iter().map(move |(name, _)| folder.join(name))
         });
@@ -160,12 +160,12 @@ impl Stage {
         })
     }
 
-    fn copy_back(&self, name: &Path, before: Option<files::Stamp>) -> io::Result<()> {
+    fn copy_back(&self, name: &Path, before: Option<Stamp>) -> io::Result<()> {
         let root = files::open_root()?;
         let real = self.folder.join(name);
         match Handle::open(&root, &self.copy.join(name)) {
             Ok(staged)
-                if before == Some(files::stamp(&staged.metadata))
+                if before == Some(Stamp::of(&staged.metadata))
                     && (staged.metadata.is_symlink() || same_time(&staged, &real)) =>
             {
                 Ok(())

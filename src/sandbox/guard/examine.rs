@@ -127,6 +127,6 @@ fn cut_subjects(path: &Path, state: &FileState) -> bool {
 }
 
 fn is_being_written(path: &Path) -> bool {
-    let held = files::open_root().and_then(|root| files::Handle::open(root, path));
+    let held = files::Handle::at(path);
     held.and_then(|held| held.reader()).is_ok_and(|file| crate::fs::lease::has_writer(&file))
 }

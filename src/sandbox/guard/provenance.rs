@@ -16,6 +16,7 @@ use std::sync::Arc;
 use super::baseline::{Baseline, Since, in_worktree};
 use super::git_helper::GitHelper;
 use crate::diagnostics::OrLog;
+use crate::fs::Stamp;
 use crate::fs::files;
 use crate::policy::effects::{Address, Port};
 use crate::policy::exit::Grant;
@@ -49,7 +50,7 @@ pub struct Provenance<'a> {
     workspace: Arc<Workspace>,
     /// The refs after the command.
     tips: Tips,
-    vouched: Vec<(PathBuf, files::Stamp)>,
+    vouched: Vec<(PathBuf, Stamp)>,
 }
 
 impl<'a> Provenance<'a> {
@@ -227,7 +228,7 @@ impl<'a> Provenance<'a> {
             let stamps = files.iter().filter(|(path, _)| passed.contains(path.as_path()));
             self.vouched.extend(stamps.map(|(path, state)| ((*path).clone(), state.stamp)));
         }
-        let stamps: HashSet<(&PathBuf, &files::Stamp)> =
+        let stamps: HashSet<(&PathBuf, &Stamp)> =
             self.vouched.iter().map(|(path, stamp)| (path, stamp)).collect();
         let passed = files.iter().filter(|(path, state)| stamps.contains(&(*path, &state.stamp)));
         passed.map(|(path, _)| (*path).clone()).collect()

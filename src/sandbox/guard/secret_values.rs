@@ -5,6 +5,7 @@ use std::path::Path;
 
 use super::baseline::Baseline;
 use super::offence::{Offence, Planted};
+use crate::fs::Stamp;
 use crate::fs::files;
 use crate::planner::index::holds_credential;
 use crate::policy::credential_file::Scrutiny;
@@ -25,7 +26,7 @@ impl Baseline {
     pub(super) fn masks_that_lost_values(&self) -> impl Iterator<Item = Planted> {
         let emptied = self.with_secret_values.iter().filter(|(path, earlier)| {
             path.symlink_metadata()
-                .is_ok_and(|it| it.is_file() && files::stamp(&it) != earlier.stamp)
+                .is_ok_and(|it| it.is_file() && Stamp::of(&it).without_mtime() != earlier.stamp)
                 && !holds_credential(path, Scrutiny::Project)
         });
         emptied.map(|(path, earlier)| Planted {

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use super::git_helper::GitHelper;
+use crate::fs::Stamp;
 use crate::fs::files;
 use crate::policy::plan::Plan;
 use crate::sandbox::evidence::tips::{Ids, OfRepository, Tips, ids_in};
@@ -67,8 +68,8 @@ fn read_whole(file: &Path) -> Vec<u8> {
 
 /// The ids that `read` finds by this file. It is read again only when it has changed.
 fn cached(file: PathBuf, read: impl FnOnce(&Path) -> Ids) -> Arc<Ids> {
-    static KNOWN: Mutex<BTreeMap<PathBuf, (files::Stamp, Arc<Ids>)>> = Mutex::new(BTreeMap::new());
-    let Ok(stamp) = file.metadata().map(|metadata| files::stamp(&metadata)) else {
+    static KNOWN: Mutex<BTreeMap<PathBuf, (Stamp, Arc<Ids>)>> = Mutex::new(BTreeMap::new());
+    let Ok(stamp) = file.metadata().map(|metadata| Stamp::of(&metadata)) else {
         return Arc::default();
     };
     if let Some((_, ids)) = lock(&KNOWN).get(&file).filter(|(known, _)| *known == stamp) {

@@ -10,7 +10,7 @@ use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
 use super::sys;
-use crate::fs::files::{self, Handle};
+use crate::fs::files::Handle;
 
 /// The kernel allows one listener above a process, so `init` never has another.
 static LISTENER: OnceLock<Arc<OwnedFd>> = OnceLock::new();
@@ -41,7 +41,7 @@ impl Descriptor {
             let value = state.lines().find_map(|line| line.strip_prefix(key))?;
             u64::from_str_radix(value.trim(), radix).ok()
         };
-        let mut copy = Handle::open(files::open_root()?, path)?.reader()?;
+        let mut copy = Handle::at(path)?.reader()?;
         copy.seek(SeekFrom::Start(field("pos:", 10).unwrap_or(0)))?;
         let flags = field("flags:", 8).unwrap_or(0) as u32 & libc::O_CLOEXEC as u32;
         Ok(sys::replace_descriptor(listener.as_fd(), self.call, self.number, copy.as_fd(), flags)?)

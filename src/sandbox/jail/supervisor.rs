@@ -214,7 +214,7 @@ impl Supervisor {
         match (answer, opened) {
             (Some(Answer::Fails(error)), _) => sys::answer_held_call(listener, call.id, Err(error)),
             (Some(Answer::ReadOnly), Some(path)) => {
-                let file = files::open_root().and_then(|root| Handle::open(root, &path)?.reader());
+                let file = Handle::at(&path).and_then(|held| held.reader());
                 sys::answer_with_file(listener, call.id, file)
             }
             (Some(Answer::Done), Some(_)) => {

@@ -78,16 +78,21 @@ impl Followers {
     pub fn see(&mut self, touch: &FsEvent) {
         self.author.see(touch, &self.names, &self.origins);
         self.hard_links.follow(touch);
-        let mut inside_git =
-            touch.path.iter().skip_while(|part| !part.as_encoded_bytes().ends_with(b".git"));
-        if inside_git.next().is_some() {
+        if let Some(inside) = within_git(&touch.path) {
             let mut activity = lock(&self.activity);
             activity.has_fetched |= touch.path.ends_with("FETCH_HEAD");
-            activity.has_moved_refs |= inside_git.any(|part| {
+            activity.has_moved_refs |= inside.iter().any(|part| {
                 ["refs", "reftable", "HEAD", "HEAD.lock", "packed-refs", "packed-refs.new"]
                     .map(Path::new)
                     .contains(&part.as_ref())
             });
         }
     }
+}
+
+/// The part of a path below its first git folder.
+pub fn within_git(path: &Path) -> Option<&Path> {
+    let mut parts = path.iter();
+    parts.find(|part| part.as_encoded_bytes().ends_with(b".git"))?;
+    Some(parts.as_path())
 }

@@ -53,7 +53,7 @@ impl HardLinks {
 
     /// `None` also for a file that we cannot change: a copy would be ours, and so could be changed.
     pub fn shared_at(&mut self, path: &Path, plan: &Plan) -> io::Result<Option<Shared>> {
-        let file = match Handle::open(files::open_root()?, path) {
+        let file = match Handle::at(path) {
             Err(error) if files::is_unreachable(&error) => return Ok(None),
             opened => opened?,
         };

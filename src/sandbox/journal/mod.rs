@@ -19,7 +19,7 @@ use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use nix::errno::Errno;
 
-use followers::Followers;
+use followers::{Followers, within_git};
 use mediator::{Means, Ruling};
 
 use super::jail;
@@ -180,7 +180,7 @@ impl JournalReader {
             self.decided.push((asking.exit, decision));
             self.take(asking.touch);
         }
-        let mut buffer = [0; 64 << 10];
+        let mut buffer = [0; 8 << 10];
         let count = match self.stream.as_mut().map(|stream| stream.read(&mut buffer)) {
             Some(Ok(count @ 1..)) => count,
             ended => {
@@ -299,7 +299,8 @@ impl JournalReader {
     /// Undo must read a folder to tell, so it is asked only from the second removal there.
     fn saved_since(&mut self, touch: &FsEvent) -> Option<i64> {
         // That a ref is gone must be on disk first.
-        let removes = touch.is_held && touch.act == FsAction::Remove && !is_in_git(&touch.path);
+        let removes =
+            touch.is_held && touch.act == FsAction::Remove && within_git(&touch.path).is_none();
         let folder = touch.path.parent().filter(|_| removes && touch.found.is_some())?;
         if std::mem::replace(&mut self.last_emptied, folder.to_owned()) != folder {
             return None;
@@ -357,10 +358,6 @@ impl JournalReader {
 fn failure(error: &io::Error) -> Ruling {
     tracing::warn!("the journal refuses a call: {error}");
     Ruling::Answer(Answer::Fails(error.raw_os_error().map_or(Errno::EBUSY, Errno::from_raw)))
-}
-
-fn is_in_git(path: &Path) -> bool {
-    path.iter().any(|part| part.as_encoded_bytes().ends_with(b".git"))
 }
 
 fn is_allowed(decided: &[(Exit, Decision)], exit: &Exit) -> bool {

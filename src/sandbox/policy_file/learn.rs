@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use crate::fs::event::{FsAction, FsEvent};
-use crate::fs::files::{self, Handle};
+use crate::fs::files::Handle;
 use crate::fs::observer::{FsObserver, Loss};
 use crate::fs::{Content, replace};
 use crate::net::Why;
@@ -64,8 +64,7 @@ impl Learner {
         let open = || {
             let name = file.file_name().filter(|_| !file.is_dir());
             let name = name.ok_or(std::io::ErrorKind::IsADirectory)?.to_owned();
-            let folder =
-                Handle::open(files::open_root()?, &file.with_file_name("").canonicalize()?)?;
+            let folder = Handle::at(&file.with_file_name("").canonicalize()?)?;
             std::io::Result::Ok(Self { folder, name, seen: Arc::default() })
         };
         open().map_err(|error| {

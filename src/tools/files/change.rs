@@ -12,7 +12,8 @@ use super::patch::{self, Action};
 use super::request::{File, Replacement};
 use super::seen;
 use super::target::{Target, open, unreadable};
-use crate::fs::files::{self, Handle};
+use crate::fs::Stamp;
+use crate::fs::files::Handle;
 use crate::fs::{Content, FsError, replace};
 use crate::planner::{Node, View};
 use crate::policy::exit::Exit;
@@ -312,7 +313,7 @@ impl Draft {
     ) -> io::Result<()> {
         let (folder, name) = view.make_parent(&self.path)?;
         let old = Handle::open(&folder, name.as_ref()).ok();
-        let stamp = old.as_ref().map(|old| files::stamp(&old.metadata));
+        let stamp = old.as_ref().map(|old| Stamp::of(&old.metadata));
         if Self::content(view, &self.path)? != *expected {
             return Err(FsError::Changed.into());
         }

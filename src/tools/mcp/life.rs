@@ -175,6 +175,12 @@ impl Life {
                     "{ended}, so a program is missing; correct `command`, or install it where commands run"
                 )
             }
+            // A server that was found wanting ends well once its input is closed.
+            None if finished.status == 0
+                && matches!(self.watch.why_gone(), Gone::NoServer(_) | Gone::NoTools(_)) =>
+            {
+                return None;
+            }
             None => ended,
             Some(Cut::Fault(fault)) => fault,
             Some(Cut::Limit(_)) => "it went over one of sandbox.limits".to_owned(),

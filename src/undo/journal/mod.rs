@@ -22,6 +22,7 @@ use super::entry::{Change, Class, Kind};
 use super::snapshot::compare::{self, Snapshot};
 use super::snapshot::roles;
 use crate::diagnostics::OrLog;
+use crate::fs::Stamp;
 use crate::fs::ctime::coarse_now;
 use crate::fs::event::{FsAction, FsEvent};
 use crate::fs::observer::{FsObserver, Loss, LossCause};
@@ -56,7 +57,7 @@ pub struct JournalState {
     pub began_early: Option<i64>,
     pub remarks: Remarks,
     /// The files that the user made while an earlier journal was open, as they left them.
-    pub users_files: HashMap<PathBuf, files::Stamp>,
+    pub users_files: HashMap<PathBuf, Stamp>,
 }
 
 /// What a turn's end says of its journal.
@@ -84,13 +85,13 @@ impl Journal {
         lock(&self.state)
     }
 
-    /// Has `take` called before anything is changed, unless `stop_waiting` comes first.
+    /// Has `take` called before anything is changed, unless `drop_put_off_snapshot` comes first.
     pub fn put_off_snapshot(&self, take: impl FnOnce() + Send + 'static) {
         self.state().began_early = Some(coarse_now());
         *lock(&self.put_off) = Some(Box::new(take));
     }
 
-    pub fn stop_waiting(&self) {
+    pub fn drop_put_off_snapshot(&self) {
         lock(&self.put_off).take();
     }
 
@@ -120,7 +121,7 @@ impl Journal {
         match journal_of(&mut journal_state.roots, path) {
             Some(root_journal) => {
                 root_journal.users_stamp(path, began).is_some()
-                    || path.symlink_metadata().is_ok_and(|now| Some(&files::stamp(&now)) == earlier)
+                    || path.symlink_metadata().is_ok_and(|now| Some(&Stamp::of(&now)) == earlier)
             }
             None => has_changed_nothing && began.is_some_and(|it| born_since(path, it).is_some()),
         }
@@ -128,9 +129,9 @@ impl Journal {
 }
 
 /// The stamp of what lies at this path, if it has no other name and was made since then.
-fn born_since(path: &Path, then: i64) -> Option<files::Stamp> {
+fn born_since(path: &Path, then: i64) -> Option<Stamp> {
     let found = path.symlink_metadata().ok().filter(|found| !links::has_other_names(found))?;
-    (files::identity_of(&found).born.cast_signed() >= then).then(|| files::stamp(&found))
+    (files::identity_of(&found).born.cast_signed() >= then).then(|| Stamp::of(&found))
 }
 
 /// Of two roots within each other, the outer one's scan sees all.
@@ -216,13 +217,13 @@ impl RootJournal {
 
     /// The stamp of what lies at this path, if the user has made it since the call `began` or else the
     /// journal was opened.
-    fn users_stamp(&self, path: &Path, began: Option<i64>) -> Option<files::Stamp> {
+    fn users_stamp(&self, path: &Path, began: Option<i64>) -> Option<Stamp> {
         born_since(path, began.unwrap_or(self.marks.taken_at))
             .filter(|_| !self.is_blind && self.marks.is_untouched(path))
     }
 
     /// Adds those of these files that the user has made.
-    pub fn note_users_files(&self, remarks: &Remarks, known: &mut HashMap<PathBuf, files::Stamp>) {
+    pub fn note_users_files(&self, remarks: &Remarks, known: &mut HashMap<PathBuf, Stamp>) {
         if known.len() > MAX_USERS_FILES {
             known.clear();
         }

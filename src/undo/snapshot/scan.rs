@@ -90,7 +90,7 @@ pub fn take(scan: Scan, old: Option<&Entry>) -> Result<Taken, Problem> {
         met_hard_link: false,
         lacked_room: false,
     };
-    let entry = match files::open_root().and_then(|host| Handle::open(host, root)) {
+    let entry = match Handle::at(root) {
         Ok(handle) => {
             let class = if is_repository(&handle) { Class::Git } else { Class::Work };
             Some(walk.examine(&handle, root, old, class, false, false)?)
@@ -228,9 +228,7 @@ impl Walk<'_> {
                 all || same_inode.is_none_or(|old| old.class != class),
             )?
         };
-        // A file system that keeps whole seconds may keep only every second one.
-        let margin = if stamp.changed % 1_000_000_000 == 0 { 2_000_000_000 } else { 0 };
-        entry.racy |= entry.is_held() && stamp.changed.saturating_add(margin) >= self.started;
+        entry.racy |= entry.is_held() && !crate::fs::ctime::is_settled(stamp.changed, self.started);
         with_attributes(self.scan.blobs, handle, entry)
     }
 

@@ -58,7 +58,7 @@ impl BlobStore {
     pub fn file_to_move_out(&self, entry: &Entry) -> Option<Handle> {
         let path = self.whole_file(&entry.hash, entry.stamp.size).canonicalize().ok();
         let path = path.filter(|_| entry.stamp.size > self.room())?;
-        Handle::open(files::open_root().ok()?, &path).ok().filter(|it| it.metadata.nlink() == 1)
+        Handle::at(&path).ok().filter(|it| it.metadata.nlink() == 1)
     }
 
     /// Ends a move out of the store. Until then, other steps and a second try can still read the file here.

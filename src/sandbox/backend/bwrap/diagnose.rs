@@ -1,10 +1,10 @@
 //! Finds bubblewrap, and tells why a sandbox does not start, from the machine's behaviour and settings.
 
-use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
+use crate::config::machine::{Machine, WSL};
 use crate::fs::files;
 use crate::problem::{Cause, Problem};
 use crate::sandbox::backend::kernel::{RUN_SETUP, cannot_start};
@@ -78,7 +78,7 @@ pub fn apparmor_restricts() -> bool {
 }
 
 #[derive(Default)]
-struct Machine {
+struct Symptoms {
     /// The setting that switches user namespaces off.
     namespaces_off: Option<&'static str>,
     apparmor_restricts: bool,
@@ -103,21 +103,20 @@ pub fn explain(bwrap: &Path, failure: &Failure) -> Problem {
         ))
         .fix("reinstall bubblewrap, or correct sandbox.bwrap");
     }
-    let machine = Machine {
+    let machine = Machine::current();
+    let is_wsl = machine == WSL;
+    let symptoms = Symptoms {
         namespaces_off: switches_that_are_off().next().map(|(name, _)| name),
         apparmor_restricts: apparmor_restricts(),
-        in_container: ["/.dockerenv", "/run/.containerenv"]
-            .iter()
-            .any(|mark| Path::new(mark).exists()),
+        in_container: !is_wsl && matches!(machine, Machine::Container | Machine::Personal(_)),
         has_seccomp_filter: files::proc_number("/proc/self/status", "Seccomp:") == Some(2),
-        is_wsl: fs::read_to_string("/proc/sys/kernel/osrelease")
-            .is_ok_and(|release| release.to_lowercase().contains("microsoft")),
+        is_wsl,
         has_no_user_namespaces: !Path::new("/proc/self/ns/user").exists(),
     };
-    machine.verdict(failure)
+    symptoms.verdict(failure)
 }
 
-impl Machine {
+impl Symptoms {
     fn verdict(&self, Failure { message: failure, kind }: &Failure) -> Problem {
         let is_listener = *kind == FailureKind::OtherListener;
         let (cause, fix): (String, String) = if is_listener && self.is_wsl {
@@ -160,7 +159,7 @@ impl Machine {
         } else {
             (
                 failure.clone(),
-                "check that `bwrap --unshare-all --dev-bind / / true` runs; if not, reinstall bubblewrap".into(),
+                "see whether `bwrap --unshare-all --dev-bind / / true` runs; a chroot or a security module's policy can forbid it".into(),
             )
         };
         cannot_start(cause).fix(format!("{fix}; {OR_LANDLOCK}"))
@@ -174,13 +173,14 @@ mod tests {
     #[test]
     fn each_cause_has_its_fix() {
         let failure = Failure::new(FailureKind::Other, "no");
-        let fix = |machine: Machine| machine.verdict(&failure).fix.unwrap();
-        let ubuntu = Machine { apparmor_restricts: true, in_container: true, ..Default::default() };
+        let fix = |symptoms: Symptoms| symptoms.verdict(&failure).fix.unwrap();
+        let ubuntu =
+            Symptoms { apparmor_restricts: true, in_container: true, ..Default::default() };
         assert!(ubuntu.verdict(&failure).is(Cause::AppArmor));
         assert!(
-            fix(Machine { in_container: true, ..Default::default() }).contains("--security-opt")
+            fix(Symptoms { in_container: true, ..Default::default() }).contains("--security-opt")
         );
-        let hardened = Machine { namespaces_off: Some("a.b"), ..ubuntu };
+        let hardened = Symptoms { namespaces_off: Some("a.b"), ..ubuntu };
         assert!(hardened.verdict(&failure).is(Cause::NamespacesOff));
     }
 
@@ -188,15 +188,15 @@ mod tests {
     fn only_a_container_is_called_one_and_landlock_is_always_a_way_on() {
         let listener = Failure::new(FailureKind::OtherListener, "another listener");
         let other = Failure::new(FailureKind::Other, "no");
-        let wsl = || Machine { is_wsl: true, has_seccomp_filter: true, ..Default::default() };
-        for (machine, failure, cause) in [
+        let wsl = || Symptoms { is_wsl: true, has_seccomp_filter: true, ..Default::default() };
+        for (symptoms, failure, cause) in [
             (wsl(), &listener, "mirrored networking"),
-            (Machine { namespaces_off: Some("a.b"), ..wsl() }, &other, "switched off"),
-            (Machine { has_no_user_namespaces: true, ..wsl() }, &other, "no user namespaces"),
-            (Machine { is_wsl: false, ..wsl() }, &other, "seccomp filter"),
+            (Symptoms { namespaces_off: Some("a.b"), ..wsl() }, &other, "switched off"),
+            (Symptoms { has_no_user_namespaces: true, ..wsl() }, &other, "no user namespaces"),
+            (Symptoms { is_wsl: false, ..wsl() }, &other, "seccomp filter"),
             (wsl(), &other, "cannot start: no"),
         ] {
-            let problem = machine.verdict(failure);
+            let problem = symptoms.verdict(failure);
             assert!(
                 problem.message.contains(cause) && !problem.message.contains("container"),
                 "{problem}"

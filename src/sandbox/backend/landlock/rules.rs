@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 
 use crate::config::CacheMode;
 use crate::diagnostics::OrLog;
+use crate::fs::Stamp;
 use crate::fs::files;
 use crate::policy::plan::Plan;
 use crate::policy::region::{Access, Backing, Presence, Region};
@@ -26,11 +27,11 @@ const REDIRECTED: [(&str, &str); 4] = [
 ];
 
 /// An empty file that stands for a granted name, since a rule needs something to hold on to.
-pub struct Placeholder(PathBuf, files::Stamp);
+pub struct Placeholder(PathBuf, Stamp);
 
 impl Drop for Placeholder {
     fn drop(&mut self) {
-        if self.0.symlink_metadata().is_ok_and(|found| files::stamp(&found) == self.1) {
+        if self.0.symlink_metadata().is_ok_and(|found| Stamp::of(&found) == self.1) {
             fs::remove_file(&self.0).or_log();
         }
     }
@@ -118,7 +119,7 @@ pub fn in_place(
                         &error,
                     )
                 })?;
-                placeholders.push(Placeholder(path.to_owned(), files::stamp(&made)));
+                placeholders.push(Placeholder(path.to_owned(), Stamp::of(&made)));
             }
             _ if (region.own || region.access == Access::Secret)
                 && region.presence != Presence::Absent

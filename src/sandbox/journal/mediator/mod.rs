@@ -391,7 +391,7 @@ impl Mediator {
 
 /// `git init` flips this bit twice, to learn whether the disk keeps it. A refusal would switch `core.fileMode` off.
 fn flip_execute_bit(config: &Path) -> io::Result<()> {
-    let held = Handle::open(files::open_root()?, config)?;
+    let held = Handle::at(config)?;
     held.reader()?
         .set_permissions(PermissionsExt::from_mode(held.metadata.permissions().mode() ^ 0o100))
 }

@@ -19,7 +19,7 @@ impl PreImages {
                 to != path && to.starts_with(path) && !from.starts_with(path)
             };
             path != self.root
-                && (is_named || build_tag::is_build(folder, *STARTED))
+                && (is_named || build_tag::is_build(folder, Some(*STARTED)))
                 && !self.carried.iter().any(is_import)
         };
         *self.is_regenerable.entry(folder.metadata.ino()).or_insert_with(find)

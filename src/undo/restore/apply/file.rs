@@ -28,7 +28,7 @@ impl Run<'_> {
         &self,
         found: Option<&Handle>,
         now: Option<Entry>,
-        step: impl FnOnce(Option<files::Stamp>) -> Result<(), Failure>,
+        step: impl FnOnce(Option<Stamp>) -> Result<(), Failure>,
     ) -> Result<(), Failure> {
         let blobs = self.disk.blobs;
         match found.zip(now) {
@@ -36,7 +36,7 @@ impl Run<'_> {
                 let taken = self.keep(found, &now).and_then(|stamp| step(Some(stamp)));
                 taken.inspect_err(|_| blobs.forget_whole_file(&now))
             }
-            _ => step(found.map(|found| files::stamp(&found.metadata))),
+            _ => step(found.map(|found| Stamp::of(&found.metadata))),
         }
     }
 
@@ -65,7 +65,7 @@ impl Run<'_> {
     }
 
     /// Gives the file's stamp afterwards.
-    fn keep(&self, found: &Handle, now: &Entry) -> Result<files::Stamp, Failure> {
+    fn keep(&self, found: &Handle, now: &Entry) -> Result<Stamp, Failure> {
         let blobs = self.disk.blobs;
         // A link costs no room, but only a copy is safe from a write by another way.
         let file = found.reader()?;
@@ -79,7 +79,7 @@ impl Run<'_> {
         }
         let kept = file.metadata()?;
         let is_same = Stamp::of(&kept).of_content() == Stamp::of(&found.metadata).of_content();
-        is_same.then(|| files::stamp(&kept)).ok_or(Failure::Overtaken)
+        is_same.then(|| Stamp::of(&kept)).ok_or(Failure::Overtaken)
     }
 
     /// For a file or folder whose content is right.
@@ -109,7 +109,7 @@ impl Run<'_> {
         &self,
         step: &Change,
         wanted: &Entry,
-        seen: Option<files::Stamp>,
+        seen: Option<Stamp>,
     ) -> Result<(), Failure> {
         let blobs = self.disk.blobs;
         if wanted.kind == Kind::Link {
@@ -167,7 +167,7 @@ impl Run<'_> {
     fn put<'c>(
         &self,
         step: &Change,
-        seen: Option<files::Stamp>,
+        seen: Option<Stamp>,
         content: &dyn Fn() -> Content<'c>,
     ) -> Result<(), Failure> {
         let is_overtaken = Cell::new(false);

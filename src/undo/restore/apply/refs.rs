@@ -12,7 +12,8 @@ use nix::unistd::{UnlinkatFlags, unlinkat};
 use super::failure::Failure;
 use super::parent::{TEMPORARY, in_parent};
 use crate::diagnostics::OrLog;
-use crate::fs::files::{self, Handle};
+use crate::fs::Stamp;
+use crate::fs::files::Handle;
 use crate::fs::{Content, FsError, replace};
 use crate::git::reftable;
 use crate::undo::disk::Disk;
@@ -32,7 +33,7 @@ pub fn unpack(disk: &Disk, git_dir: &Path, steps: &[&Change]) -> Result<(), Fail
         }
     }
     let file = git_dir.join("packed-refs");
-    let seen = Handle::open(&disk.host, &file).ok().map(|it| files::stamp(&it.metadata));
+    let seen = Handle::open(&disk.host, &file).ok().map(|it| Stamp::of(&it.metadata));
     let packed = disk.read(&file)?.unwrap_or_default();
     let rest = refs::without_refs(&packed, |name| going.contains(name));
     if rest == packed {

@@ -1,13 +1,12 @@
 //! Tells by one `stat` that a folder has the entries that it had, or a file the content.
 
-use std::fs::Metadata;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use nix::sys::statfs::{self, FsType, statfs};
 use serde::{Deserialize, Serialize};
 
-use crate::fs::ctime::coarse_now;
+use crate::fs::ctime::{self, coarse_now};
 use crate::fs::files;
 
 const ZFS: FsType = FsType(0x2fc1_2fc1);
@@ -22,25 +21,22 @@ const TRUSTED: [FsType; 7] = [
     ZFS,
 ];
 
-/// Differs after any change. A command can set a file's mtime, but not its ctime.
+/// The stamp of a file that is old enough for any later change to show in it.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub struct Stamp {
+pub struct Settled {
     pub device: u64,
     inode: u64,
     changed: i64,
 }
 
-impl Stamp {
+impl Settled {
     /// `None` for a file so new that another change could leave its ctime the same.
     pub fn at(path: &Path) -> Option<Self> {
         let now = coarse_now();
-        path.symlink_metadata().ok().and_then(|found| Self::of(&found, now))
-    }
-
-    fn of(found: &Metadata, now: i64) -> Option<Self> {
-        let changed = files::changed_at(found);
-        let margin = if found.ctime_nsec() == 0 { 2_000_000_000 } else { 0 };
-        (changed + margin < now).then(|| Self { device: found.dev(), inode: found.ino(), changed })
+        let found = path.symlink_metadata().ok()?;
+        let changed = files::changed_at(&found);
+        let settled = Self { device: found.dev(), inode: found.ino(), changed };
+        ctime::is_settled(changed, now).then_some(settled)
     }
 }
 
