@@ -48,14 +48,14 @@ def second_call_ms(model: Model, project: Path, backstay: Contender) -> float:
     return played_ms(model, project, backstay, two) - call_ms(model, project, backstay)
 
 
-def granted_ms(names: str, model: Model, project: Path, backstay: Contender) -> float:
-    """The calls take turns to ask for one or two folders, which a saved rule allows."""
-    folders = [backstay.home / "notes" / name for name in names]
+def granted_ms(count: int, model: Model, project: Path, backstay: Contender) -> float:
+    """The calls take turns to ask for so many folders, which a saved rule allows."""
+    folders = [backstay.home / "notes" / str(number) for number in range(count)]
     for folder in folders:
         folder.mkdir(parents=True, exist_ok=True)
 
     def with_grant(command: str, _: Json) -> Answer:
-        folders.reverse()
+        folders.append(folders.pop(0))
         line = command if command == "true" else f"touch {folders[0]}/proof && {command}"
         return Call("shell", {"command": line, "needs": {"write": [str(folders[0])]}})
 
@@ -94,8 +94,9 @@ def edit_ms(model: Model, project: Path, backstay: Contender) -> float:
 OWN_KINDS: dict[str, Callable[[Model, Path, Backstay], float]] = {
     "  with non-ASCII text": non_ascii_ms,
     "  as the second of an answer": second_call_ms,
-    "  with the last call's grant": functools.partial(granted_ms, "a"),
-    "  with another grant": functools.partial(granted_ms, "ab"),
+    "  with the last call's grant": functools.partial(granted_ms, 1),
+    "  with an earlier call's grant": functools.partial(granted_ms, 2),
+    "  with a new grant": functools.partial(granted_ms, CALLS + 1),
     "  as a hook": hook_ms,
     "an edit, with no language server": edit_ms,
 }

@@ -285,7 +285,7 @@ mod tests {
     #[test]
     fn a_save_during_the_write_is_kept() {
         let (folder, dir, [file, _]) = with_twins();
-        let stamp = Stamp::of(&file.metadata().unwrap());
+        let stamp = crate::fs::Stamp::of(&file.metadata().unwrap());
         for (name, expect) in [("file", Some(stamp)), ("fresh", None)] {
             let path = folder.path().join(name);
             let save = |_: &mut File| fs::write(&path, "the user's");

@@ -84,7 +84,7 @@ pub struct Planner {
     /// layers, so that losing those fails the next plan and does not open the real files.
     /// It is dropped before `folder`, which can then remove the folders above them both.
     pub overlays: Option<Arc<Overlays>>,
-    pub folder: Folder,
+    pub folder: Arc<Folder>,
     pub index: Index,
     /// False once a command has been seen to start without one.
     pub has_journal: bool,
@@ -127,7 +127,7 @@ impl Planner {
             home: home::Home::new(&workspace),
             second_names: Default::default(),
             workspace,
-            folder,
+            folder: Arc::new(folder),
             has_journal: true,
             moved_masks: MovedMasks::new(store),
             tracked: Tracked::default(),
@@ -210,14 +210,14 @@ impl Planner {
         }
     }
 
-    /// Does the part of a first plan that needs no namespaces, if one command is all that will run.
+    /// If one command is all that will run, makes a plan while its namespaces are made. The search of the
+    /// disk and the compiled patterns then serve its real plan.
     pub fn look_ahead(&mut self) {
-        let view = (!self.index.wants_watches).then(|| self.bare(None).or_log()).flatten();
-        let Some(View { mut plan, workspace, .. }) = view else { return };
-        let global = repository::Config::global(&workspace);
-        self.home.refresh(&workspace, &global);
-        // This compiles the patterns that the machine's files of settings need.
-        self.protections.add(&mut plan, &workspace, &self.index, &global, &[]);
+        if !self.index.wants_watches {
+            let call = self.folder.for_call();
+            self.real_view(&Scope::default(), None, &call.path).or_log();
+            self.recent.note_search();
+        }
     }
 
     /// Whether a call may have written in a write root since the last plan.

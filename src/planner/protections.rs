@@ -22,10 +22,13 @@ use crate::workspace::{Workspace, repository};
 /// A folder of secrets with more entries than this is a profile, and not a place for links to keys.
 const MAX_LINKED: usize = 200;
 
-/// The last plan's secrets and floors. Working them out costs several times as much as looking at
-/// each path again.
+/// A call with a grant is assessed without it, so plans of several scopes take turns.
+const MAX_KNOWN: usize = 4;
+
+/// The secrets and floors of the last plans, the newest first. Working them out costs several times as
+/// much as looking at each path again.
 #[derive(Default)]
-pub(super) struct Protections(Option<Known>);
+pub(super) struct Protections(Vec<Known>);
 
 struct Known {
     workspace: Arc<Workspace>,
@@ -54,16 +57,16 @@ impl Protections {
             // Only what exists can be made read-only.
             fs::create_dir_all(&workspace.dirs.config).or_warn();
         }
-        let is_current = |known: &&Known| {
+        self.0.retain(|known| {
             Arc::ptr_eq(&known.workspace, workspace)
-                && known.before.has_paths_of(plan)
                 && known.global == *global
-                && known.granted == granted
                 && known.found.iter().map(|(path, it)| (path.as_path(), it)).eq(index.found())
-                && known.survey.holds()
-        };
-        if let Some(known) = self.0.as_ref().filter(is_current) {
-            return plan.take_paths_of(&known.after);
+        });
+        let fits = |known: &Known| known.granted == granted && known.before.has_paths_of(plan);
+        let fitting = self.0.iter().position(fits).map(|at| self.0.remove(at));
+        if let Some(known) = fitting.filter(|known| known.survey.holds()) {
+            plan.take_paths_of(&known.after);
+            return self.0.insert(0, known);
         }
         let before = plan.clone();
         let mut survey = Survey::default();
@@ -74,15 +77,9 @@ impl Protections {
         let workspace = workspace.clone();
         let global = global.clone();
         let after = plan.clone();
-        self.0 = Some(Known {
-            workspace,
-            found,
-            granted: granted.to_vec(),
-            global,
-            survey,
-            before,
-            after,
-        });
+        let granted = granted.to_vec();
+        self.0.insert(0, Known { workspace, found, granted, global, survey, before, after });
+        self.0.truncate(MAX_KNOWN);
     }
 }
 

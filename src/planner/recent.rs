@@ -15,7 +15,11 @@ use crate::workspace::Workspace;
 const MAX_AGE: Duration = Duration::from_millis(10);
 
 #[derive(Default)]
-pub struct Recent(Option<Made>);
+pub struct Recent {
+    made: Option<Made>,
+    /// When a search that was made ahead of the first plan ended.
+    searched: Option<Instant>,
+}
 
 struct Made {
     view: View,
@@ -36,6 +40,15 @@ pub struct Conditions {
 }
 
 impl Recent {
+    pub fn note_search(&mut self) {
+        self.searched = Some(Instant::now());
+    }
+
+    /// Whether the disk was searched a moment ago. That serves one plan, so no command has run since.
+    pub fn take_search(&mut self) -> bool {
+        self.searched.take().is_some_and(|ended| ended.elapsed() < MAX_AGE)
+    }
+
     /// Forgets a plan that is older than `since`, or was made for something else. Says whether one is left.
     pub fn keep_if_fit(
         &mut self,
@@ -44,23 +57,23 @@ impl Recent {
         workspace: &Arc<Workspace>,
         namespaces: Option<&dyn Namespaces>,
     ) -> bool {
-        self.0 = self.0.take().filter(|made| {
+        self.made = self.made.take().filter(|made| {
             since.is_some_and(|since| made.begun >= since)
                 && made.finished.elapsed() < MAX_AGE
                 && made.scope == *scope
                 && Arc::ptr_eq(&made.view.workspace, workspace)
                 && namespaces.is_none_or(|it| Arc::ptr_eq(it.root(), &made.view.holder))
         });
-        self.0.is_some()
+        self.made.is_some()
     }
 
     /// The plan, unless the conditions have changed since it was made.
     pub fn view(&mut self, now: &Conditions) -> Option<View> {
-        self.0.take_if(|made| made.conditions != *now);
-        self.0.as_ref().map(|made| made.view.clone())
+        self.made.take_if(|made| made.conditions != *now);
+        self.made.as_ref().map(|made| made.view.clone())
     }
 
     pub fn remember(&mut self, view: View, scope: Scope, begun: Instant, conditions: Conditions) {
-        self.0 = Some(Made { view, scope, begun, finished: Instant::now(), conditions });
+        self.made = Some(Made { view, scope, begun, finished: Instant::now(), conditions });
     }
 }

@@ -88,7 +88,9 @@ impl Planner {
         scope: &Scope,
         closure: &Closure,
     ) -> Result<(), Problem> {
-        self.index.refresh();
+        if !self.recent.take_search() {
+            self.index.refresh();
+        }
         self.cover(roots, scope)?;
         let workspace = &self.workspace;
         let around =

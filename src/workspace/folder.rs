@@ -132,7 +132,6 @@ impl Folder {
             folder.scratch(),
             folder.work(),
             folder.shell(),
-            folder.layers(),
             folder.temporary_files(),
             folder.given(),
         ] {

@@ -2,7 +2,11 @@
 //! they may apply. A rule that would open a floor, or that a command could redirect, stays
 //! inactive.
 
+use std::ffi::OsString;
+use std::io;
 use std::path::{Path, PathBuf};
+
+use foldhash::HashMap;
 
 use super::current::Workspace;
 use crate::config::{Rule, SandboxSettings};
@@ -111,8 +115,17 @@ fn overlap(under: &Path, workspace: &Workspace) -> Option<Inactive> {
     let floors = own
         .map(|path| (path, "it is Backstay's own"))
         .chain(tables.into_iter().flat_map(|table| locate(table, dirs, &workspace.variables)));
+    // Hundreds of floors lie in a few folders, and each call with an exit comes here.
+    let mut links: HashMap<OsString, io::Result<PathBuf>> = HashMap::default();
     let mut floors = floors.flat_map(|(path, reason)| {
-        let real = files::locate(&path).map(|(real, _)| real);
+        let link_at = |step: &Path| {
+            let above = step.parent().and_then(|folder| links.get(folder.as_os_str()));
+            if matches!(above, Some(Err(error)) if error.kind() == io::ErrorKind::NotFound) {
+                return None;
+            }
+            links.entry(step.into()).or_insert_with(|| step.read_link()).as_ref().ok().cloned()
+        };
+        let real = files::resolve(Path::new("/"), &path, link_at).ok();
         [Some(path), real].into_iter().flatten().map(move |path| (path, reason))
     });
     let by_path = floors.find(|(floor, _)| floor.starts_with(under) || under.starts_with(floor));

@@ -104,11 +104,18 @@ fn one_that_was_made_for_a_grant_serves_only_a_call_that_has_it() {
     let granted = json!({"command": line, "needs": {"write": ["~/notes"]}});
     talk.call("shell", granted.clone()).ok();
     let spares = namespaces(&talk, 2);
-    let seen = talk.call("shell", granted).ok();
+    let seen = talk.call("shell", granted.clone()).ok();
     assert!(spares.iter().any(|(name, _)| seen.contains(name)), "{seen}");
     namespaces(&talk, 2);
     talk.unread("touch ~/notes/other || true").ok();
     assert_eq!(world.outside("ls ~/notes").ok(), "granted\nold\n");
+
+    // It has waited through that call, and goes after eight more.
+    let spares = namespaces(&talk, 2);
+    let seen = talk.call("shell", granted).ok();
+    assert!(spares.iter().any(|(name, _)| seen.contains(name)), "{seen}");
+    (0..9).for_each(|_| drop(talk.shell("true").ok()));
+    waiting(&talk);
 }
 
 #[test]

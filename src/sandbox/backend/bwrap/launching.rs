@@ -1,6 +1,7 @@
 //! The state of the bwrap back end, and a launch from it: from nothing, or from a spare sandbox.
 
 use std::path::Path;
+use std::thread;
 use std::time::{Duration, Instant};
 
 use super::namespaces::{ATTEMPTS, NamespaceHolder, again_if_stale};
@@ -16,7 +17,7 @@ use crate::sandbox::backend::{closing, kernel};
 use crate::sandbox::blocks::command_text;
 use crate::sandbox::egress::{node, proxy_setup, ssh};
 use crate::sandbox::grants::stage::{self, Stage};
-use crate::sandbox::jail::wire::{Failure, FailureKind, Order, Program};
+use crate::sandbox::jail::wire::{Failure, FailureKind, Order, Program, Step};
 use crate::sandbox::journal::{self, hard_links};
 use crate::sandbox::launch::{Launch, Role};
 use crate::sandbox::process::launcher::{self, Launcher};
@@ -60,10 +61,18 @@ impl Bwrap {
         }
         let bwrap = diagnose::find_bwrap(&planner.workspace)?;
         kernel::check_landlock()?;
-        let start = || NamespaceHolder::start(bwrap.clone(), planner);
-        let holder =
-            again_if_stale(start).map_err(|failure| diagnose::explain(&bwrap, &failure))?;
-        self.holder = Some(holder);
+        let workspace = planner.workspace.clone();
+        let folder = planner.folder.clone();
+        let start =
+            || again_if_stale(|| NamespaceHolder::start(bwrap.clone(), &workspace, &folder));
+        // No process of the holder's outlives its start, so another thread may start them.
+        let started = thread::scope(|scope| {
+            let starting =
+                thread::Builder::new().spawn_scoped(scope, start).step("start a thread")?;
+            planner.look_ahead();
+            starting.join().map_err(|_| "it panicked").step("make the namespaces")?
+        });
+        self.holder = Some(started.map_err(|failure| diagnose::explain(&bwrap, &failure))?);
         self.spares.clear();
         planner.folder.expire_others(planner.workspace.settings.sandbox.cache_days);
         Ok(())
@@ -165,7 +174,7 @@ impl Bwrap {
         let Fitted { layout, .. } = self.fit(planner, &scope, &call, &role, None)?;
         let launcher = self.running_holder()?.enter_by(launcher, layout.entry.clone())?;
         launcher.order(&Order::StandBy(Box::new(layout.confinement.clone())), &[])?;
-        Ok(Spare { launcher, scope, layout, call })
+        Ok(Spare { launcher, scope, layout, call, passed_over: 0 })
     }
 
     pub fn start(

@@ -10,12 +10,12 @@ use std::process::Command;
 use std::sync::Arc;
 
 use super::caches::Caches;
-use crate::planner::Planner;
 use crate::problem::Problem;
 use crate::sandbox::egress::ports::Ports;
 use crate::sandbox::jail::wire::{EntryOrder, Failure, FailureKind, Order, Report, Step, Volume};
 use crate::sandbox::process::launcher::{self, Launcher};
 use crate::workspace::locations::TEMPORARY;
+use crate::workspace::{Folder, Workspace};
 
 /// How often a launch is tried while files or mounts move under it.
 pub const ATTEMPTS: usize = 4;
@@ -45,14 +45,12 @@ pub struct NamespaceHolder {
 }
 
 impl NamespaceHolder {
-    pub fn start(bwrap: PathBuf, planner: &mut Planner) -> Result<Self, Failure> {
+    pub fn start(bwrap: PathBuf, workspace: &Workspace, folder: &Folder) -> Result<Self, Failure> {
         let options = ["--unshare-user", "--unshare-net", "--dev-bind", "/", "/", "--"];
         // Each of these takes milliseconds to start, so they do it side by side.
         let holding = Launcher::start_within(Command::new(&bwrap).args(options))?;
         let preparing = Launcher::start()?;
         holding.order(&Order::Hold, &[])?;
-        planner.look_ahead();
-        let Planner { workspace, folder, .. } = planner;
         let caches = Caches::find(workspace, folder);
         let (mut holding, _, descriptors) = holding.hear()?;
         let [user, network, mounts, root] = <[OwnedFd; 4]>::try_from(descriptors)

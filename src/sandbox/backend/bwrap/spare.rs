@@ -4,7 +4,7 @@
 //! if its own plan, the identity of each mounted file and the kernel's mount table are as the spare's
 //! were. So a spare that was made for a grant can serve no call that lacks it.
 //!
-//! The next answer is expected to be like the last: with the same hooks and grants, and with as many plain
+//! The next answer is expected to be like the last few: with their hooks and grants, and with as many plain
 //! calls as any answer has had.
 
 use crate::fs::files::{self, Identity};
@@ -16,12 +16,15 @@ use crate::sandbox::process::launcher::{self, Launcher};
 use crate::workspace::folder::Leftovers;
 
 const MAX_SPARES: usize = 6;
+/// A spare for a grant waits through so many answers whose commands had no use for it.
+const MAX_PASSED_OVER: usize = 8;
 
 pub struct Spare {
     pub launcher: Launcher,
     pub scope: Scope,
     pub layout: Layout,
     pub call: Leftovers,
+    pub passed_over: usize,
 }
 
 impl Spare {
@@ -52,20 +55,20 @@ impl Spares {
         self.most_plain = self.most_plain.max(plains.len()).max(1);
         let mut wanted = vec![plain.clone(); self.most_plain];
         // An answer with no command, as one that only reads, says nothing of the next.
-        match plains.is_empty() && others.is_empty() {
-            true => wanted.extend(self.others_than(plain)),
-            false => wanted.extend(others),
-        }
+        let had_commands = !(plains.is_empty() && others.is_empty());
+        self.waiting.iter_mut().for_each(|spare| spare.passed_over += usize::from(had_commands));
+        let unused = self.waiting.iter().rev().filter(|spare| {
+            spare.scope != *plain
+                && spare.passed_over <= MAX_PASSED_OVER
+                && !others.contains(&spare.scope)
+        });
+        wanted.extend(others.iter().chain(unused.map(|spare| &spare.scope)).cloned());
         wanted.truncate(MAX_SPARES);
         let is_unwanted = |spare: &mut Spare| {
             wanted.iter().position(|it| *it == spare.scope).map(|at| wanted.remove(at)).is_none()
         };
         self.waiting.extract_if(.., is_unwanted).for_each(Spare::discard);
         wanted
-    }
-
-    fn others_than(&self, plain: &Scope) -> impl Iterator<Item = Scope> {
-        self.waiting.iter().map(|spare| spare.scope.clone()).filter(move |scope| scope != plain)
     }
 
     pub fn add(&mut self, spare: Spare) {
