@@ -96,6 +96,11 @@ pub fn without_colours(text: &str) -> String {
     plain
 }
 
+/// The number of the line that holds this byte.
+pub fn line_at(text: &str, offset: usize) -> usize {
+    text.bytes().take(offset).filter(|&byte| byte == b'\n').count() + 1
+}
+
 #[cfg(test)]
 mod tests {
     use super::inert;

@@ -2,7 +2,8 @@
 //! names it, nothing asks for a sandbox, and the machine is a container or a virtual one.
 
 use super::machine::Machine;
-use super::settings::{BackendName, Settings};
+use super::sandbox::BackendName;
+use super::settings::Settings;
 use crate::problem::Problem;
 
 pub const NAME: &str = "disposable";

@@ -109,7 +109,7 @@ fn parse_around_broken_values(text: &str) -> Option<(DocumentMut, Vec<(String, S
             Err(error) => error,
         };
         let offset = toml_edit::TomlError::span(&error)?.start;
-        let line = lines.get_mut(parse::line_at(&text, offset) - 1)?;
+        let line = lines.get_mut(crate::text::line_at(&text, offset) - 1)?;
         let (name, written) = line.split_once('=')?;
         let stand_in = format!("\"{:032x}\"", fastrand::u128(..));
         broken.push((stand_in.clone(), written.trim_start().to_owned()));

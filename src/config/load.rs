@@ -7,7 +7,8 @@ use clap::ValueEnum;
 
 use super::dirs::Dirs;
 use super::mcp::server::McpServer;
-use super::settings::{BackendName, Settings};
+use super::sandbox::BackendName;
+use super::settings::Settings;
 use super::{check, disposable, file, keys, parse, profiles};
 use crate::problem::Problem;
 use crate::protocol::Mode;

@@ -44,6 +44,7 @@ mod providers;
 mod python;
 pub mod references;
 mod rules;
+mod sandbox;
 mod saved_rules;
 pub mod secret_store;
 mod secrets;
@@ -69,11 +70,11 @@ pub use prices::{Cost, Price, Tier};
 pub use project_trust::{Distrust, ProjectTrust, Subject};
 pub use providers::{Api, NamedProvider, check_header};
 pub use rules::Rule;
+pub use sandbox::{
+    BackendName, CacheMode, EnvMode, GitMode, NetworkMode, SandboxSettings, WriteProjects,
+};
 pub use saved_rules::{add_rules, remove_rule};
 pub use secrets::{NAME_FIX, SecretSettings, is_secret_name};
-pub use settings::{
-    BackendName, CacheMode, DEFAULT_PROFILE, EnvMode, GitMode, ModelSettings, NetworkMode,
-    SandboxSettings, Settings, UndoSettings, WriteProjects,
-};
+pub use settings::{DEFAULT_PROFILE, ModelSettings, Settings, UndoSettings};
 pub use tool_names::{TOOL_SPECS, is_mcp_tool, names_tool};
 pub use wrap::{Assistant, MixedFile, NeededFiles, is_anchored};

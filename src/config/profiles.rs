@@ -9,7 +9,8 @@ use serde_json::Value;
 
 use super::check::Flaw;
 use super::dirs::Dirs;
-use super::settings::{BackendName, DEFAULT_PROFILE, Settings};
+use super::sandbox::BackendName;
+use super::settings::{DEFAULT_PROFILE, Settings};
 use super::{disposable, file, keys, parse};
 use crate::problem::Problem;
 

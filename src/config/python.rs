@@ -2,7 +2,8 @@
 //! the shell's does not loosen it.
 
 use super::containers::{DockerMode, DockerSettings, PythonBackend};
-use super::settings::{BackendName, EnvMode, NetworkMode, Settings, WriteProjects};
+use super::sandbox::{BackendName, EnvMode, NetworkMode, WriteProjects};
+use super::settings::Settings;
 use crate::problem::Problem;
 
 const TMP_MB: u64 = 64;

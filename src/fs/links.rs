@@ -16,6 +16,7 @@ use super::files::{self, Handle};
 use super::writer::replace;
 use crate::diagnostics::OrLog;
 use crate::fs::Stamp;
+use crate::fs::folders;
 
 /// Past this many names to look into, a new walk costs no more.
 const MAX_NOTED: usize = 50_000;
@@ -98,7 +99,7 @@ impl Walk {
         let began_at = super::ctime::coarse_now();
         let mut first_names: HashMap<u64, PathBuf> = HashMap::new();
         let mut names: HashMap<u64, HashSet<PathBuf>> = HashMap::new();
-        for entry in roots.iter().flat_map(|root| files::walk(root).flatten()) {
+        for entry in roots.iter().flat_map(|root| folders::walk(root).flatten()) {
             if let Some(earlier) = first_names.insert(entry.ino(), entry.path()) {
                 names.entry(entry.ino()).or_default().extend([earlier, entry.path()]);
             }
@@ -110,7 +111,7 @@ impl Walk {
         for noted in std::mem::take(&mut self.noted) {
             match noted {
                 Noted::Tree(top) if top.symlink_metadata().is_ok_and(|found| found.is_dir()) => {
-                    files::walk(&top).flatten().for_each(|entry| self.add(entry.path()));
+                    folders::walk(&top).flatten().for_each(|entry| self.add(entry.path()));
                 }
                 Noted::Tree(path) | Noted::Name(path) => self.add(path),
             }

@@ -2,7 +2,7 @@
 //! commands can write. A command could put a link or a FIFO where a file was, so access goes by
 //! descriptor and through no link.
 //!
-//! Start with `files::Handle`. `replace` is the one writer, for edits, undo, rehearsals and
+//! Start with `files::Handle`; `folders` works on whole trees. `replace` is the one writer, for edits, undo, rehearsals and
 //! staging. The rest notices change: `ctime`, `lease` and `watcher` ask the kernel, `links` finds a
 //! file's other names, and `event` and `observer` carry the sandbox's news of each write to undo.
 
@@ -12,6 +12,7 @@ mod content;
 pub mod ctime;
 pub mod event;
 pub mod files;
+pub mod folders;
 pub mod lease;
 pub mod links;
 pub mod observer;

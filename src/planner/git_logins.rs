@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 
 use super::index::{Found, Index};
 use crate::fs::files;
+use crate::fs::folders;
 use crate::policy::git_config;
 use crate::policy::plan::Plan;
 use crate::policy::reason::Reason;
@@ -74,7 +75,7 @@ fn configs(plan: &Plan, index: &Index, workspace: &Workspace) -> BTreeSet<PathBu
             pending.push(folder.join("modules"));
         } else if folder.iter().any(|part| part == "modules") && !folder.is_symlink() {
             pending.extend(
-                files::list(&folder).into_iter().flatten().flatten().map(|entry| entry.path()),
+                folders::list(&folder).into_iter().flatten().flatten().map(|entry| entry.path()),
             );
         }
     }

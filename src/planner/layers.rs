@@ -14,6 +14,7 @@ use std::{fs, io};
 
 use crate::diagnostics::OrLog;
 use crate::fs::files::{self, Handle};
+use crate::fs::folders;
 use crate::policy::closure::is_in_dot_entry;
 use crate::policy::plan::Plan;
 use crate::policy::reason::Reason;
@@ -187,7 +188,7 @@ impl HomeLayer {
             &dirs.xdg_data,
             &dirs.xdg_state,
         ] {
-            let entries = files::list(folder).into_iter().flatten().flatten().take(MAX_TWINS);
+            let entries = folders::list(folder).into_iter().flatten().flatten().take(MAX_TWINS);
             for path in entries
                 .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()))
                 .map(|entry| entry.path())

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use crate::fs::files;
+use crate::fs::folders;
 use crate::policy::env_file::{self, SecretValue};
 use crate::secrets::scrub;
 
@@ -14,7 +15,7 @@ pub fn files_of(path: &Path) -> Option<Vec<PathBuf>> {
     if !path.symlink_metadata().ok()?.is_dir() {
         return Some(vec![path.to_owned()]);
     }
-    let entries: Vec<_> = files::walk(path).take(MAX_FILES + 1).collect::<Result<_, _>>().ok()?;
+    let entries: Vec<_> = folders::walk(path).take(MAX_FILES + 1).collect::<Result<_, _>>().ok()?;
     let files = entries.iter().filter(|entry| entry.file_type().is_ok_and(|kind| !kind.is_dir()));
     (entries.len() <= MAX_FILES).then(|| files.map(|entry| entry.path()).collect())
 }

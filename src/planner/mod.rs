@@ -393,7 +393,7 @@ impl Planner {
         let granted: Vec<PathBuf> = scope.granted_folders().cloned().collect();
         self.protections.add(plan, &workspace, &self.index, &global, &granted);
         for folder in
-            self.moved_masks.locked.iter().filter(|folder| crate::fs::files::is_locked(folder))
+            self.moved_masks.locked.iter().filter(|folder| crate::fs::folders::is_locked(folder))
         {
             protections::add_locked(plan, folder, files::identity(folder));
         }

@@ -14,7 +14,9 @@ use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
 use super::index::holds_credential;
 use crate::diagnostics::OrLog;
-use crate::fs::files::{self, Handle, Identity, is_locked};
+use crate::fs::files::{self, Handle, Identity};
+use crate::fs::folders;
+use crate::fs::folders::is_locked;
 use crate::policy::credential_file::Scrutiny;
 use crate::policy::names::Names;
 use crate::policy::reason::Reason;
@@ -59,7 +61,7 @@ impl MovedMasks {
             let mut locked = Vec::new();
             let path =
                 Some(record.path.clone()).filter(|path| is_it(path).is_some()).or_else(|| {
-                    files::walk(&root).find_map(|entry| match entry {
+                    folders::walk(&root).find_map(|entry| match entry {
                         Ok(entry) => (entry.ino() == record.inode)
                             .then(|| entry.path())
                             .filter(|path| is_it(path).is_some()),

@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use super::index::{Index, Search};
 use crate::fs::Stamp;
 use crate::fs::files::{self, Identity};
+use crate::fs::folders;
 use crate::fs::links::has_other_names;
 use crate::policy::plan::Plan;
 use crate::policy::region::Access;
@@ -74,7 +75,7 @@ impl SecondNames {
 
 /// The file itself, or those at the top of a folder.
 fn files_at(path: &Path) -> Vec<PathBuf> {
-    match files::list(path) {
+    match folders::list(path) {
         Ok(entries) => entries.flatten().take(MAX_FILES).map(|entry| entry.path()).collect(),
         Err(_) => vec![path.to_owned()],
     }
@@ -90,7 +91,7 @@ fn walk(
     sought: &[(PathBuf, Stamp)],
 ) -> BTreeMap<PathBuf, (Identity, PathBuf)> {
     let entries =
-        roots.iter().filter(|_| !sought.is_empty()).flat_map(|root| files::walk(root)).flatten();
+        roots.iter().filter(|_| !sought.is_empty()).flat_map(|root| folders::walk(root)).flatten();
     let is_sought =
         |entry: &std::fs::DirEntry| sought.iter().any(|(_, stamp)| stamp.inode == entry.ino());
     let candidates = entries

@@ -16,6 +16,7 @@ use super::tracked::Tracking;
 use super::view::View;
 use crate::diagnostics::OrLog;
 use crate::fs::files;
+use crate::fs::folders;
 use crate::policy::plan::Plan;
 use crate::policy::reason::Reason;
 use crate::policy::region::{Access, Region};
@@ -139,12 +140,12 @@ fn names_any(list: &Path, masks: &[&Path]) -> bool {
     let beside = list
         .parent()
         .into_iter()
-        .flat_map(files::list)
+        .flat_map(folders::list)
         .flatten()
         .flatten()
         .map(|entry| entry.path());
     let own = beside.filter(|path| path.with_extension("") == list.with_extension(""));
-    let mut lists = own.chain(files::walk(list).flatten().map(|entry| entry.path()));
+    let mut lists = own.chain(folders::walk(list).flatten().map(|entry| entry.path()));
     lists.any(|list| {
         let bytes = files::read_up_to(&list, 1 << 30).unwrap_or_default();
         masks.iter().any(|mask| {

@@ -12,7 +12,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use super::view::View;
-use crate::fs::files;
+use crate::fs::folders;
 use crate::policy::kept_worktree::KeptWorktree;
 use crate::policy::plan::Plan;
 use crate::policy::region::{Access, Backing, Presence, Region};
@@ -55,7 +55,7 @@ pub fn all(view: &View) -> Vec<(PathBuf, PathBuf)> {
     let mut found =
         Vec::from_iter(around.and_then(|top| Some((worktree::git_dir(top)?, top.to_owned()))));
     for common in shared {
-        let Ok(linked) = files::list(&common.join("worktrees")) else { continue };
+        let Ok(linked) = folders::list(&common.join("worktrees")) else { continue };
         for git_dir in linked.flatten().map(|entry| entry.path()) {
             found.extend(worktree::worktree_named_by(&git_dir).map(|top| (git_dir, top)));
         }

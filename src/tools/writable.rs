@@ -11,6 +11,7 @@ use super::outcome::Failure;
 use super::toolbox::Toolbox;
 use crate::diagnostics::OrLog;
 use crate::fs::files::{self, Handle, Identity};
+use crate::fs::folders;
 use crate::policy::plan::Plan;
 use crate::policy::region::{Access, Region};
 use crate::sandbox::backend;
@@ -102,7 +103,7 @@ impl Writable {
             toolbox.undo.announce(path, workspace).is_ok()
                 && unlinkat(folder, name, UnlinkatFlags::NoRemoveDir).is_ok()
         };
-        self.folders.iter().for_each(|folder| files::unlock_tree(folder));
+        self.folders.iter().for_each(|folder| folders::unlock_tree(folder));
         let (mut regular, odd): (Vec<_>, Vec<_>) =
             entries(&self.folders).partition(|(_, found)| found.is_file());
         let odd: Vec<String> = odd
@@ -135,7 +136,7 @@ impl Writable {
 
 /// All below the folders but folders.
 fn entries(folders: &[PathBuf]) -> impl Iterator<Item = (PathBuf, fs::Metadata)> {
-    let all = folders.iter().flat_map(|folder| files::walk(folder)).flatten();
+    let all = folders.iter().flat_map(|folder| folders::walk(folder)).flatten();
     all.filter_map(|entry| Some((entry.path(), entry.metadata().ok()?)))
         .filter(|(_, found)| !found.is_dir())
 }

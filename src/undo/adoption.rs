@@ -10,7 +10,7 @@ use super::journal::{Allowance, Remarks, RootJournal};
 use super::recorder::{Recorder, journal_name};
 use super::snapshot::compare::Snapshot;
 use super::store::records::{self, Turn};
-use crate::fs::files;
+use crate::fs::folders;
 use crate::problem::Problem;
 use crate::store::bytes;
 use crate::workspace::Workspace;
@@ -76,7 +76,7 @@ impl Recorder {
             Ok(is_first)
         })?;
         if !bases.is_empty() {
-            files::remove_tree(&kept);
+            folders::remove_tree(&kept);
         }
         Ok(is_first && !changes.is_empty())
     }

@@ -26,6 +26,7 @@ use crate::diagnostics::OrLog;
 use crate::fs::Stamp;
 use crate::fs::ctime::coarse_now;
 use crate::fs::files::{self, Handle};
+use crate::fs::folders;
 use crate::policy::plan::Plan;
 use crate::problem::Problem;
 use crate::store::bytes;
@@ -417,7 +418,7 @@ impl Recorder {
         let mut journal_state = self.journal.state();
         journal_state.roots.clear();
         journal_state.allowance.spares.clear();
-        files::remove_tree(&self.kept_folder());
+        folders::remove_tree(&self.kept_folder());
     }
 }
 

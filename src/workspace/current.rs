@@ -1,10 +1,11 @@
 //! The `Workspace`: the project, whether it is registered, and the settings in force. It also
-//! decides which folders may be write roots, and how a path is shown to the user and the model.
+//! says how a path is shown to the user and the model.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::capabilities::Capabilities;
+use super::fit_roots::{Unfit, is_disposable_root, unfit_as_root};
 use super::inheritance::{self, Heir};
 use super::policy_file::Policy;
 use super::worktree;
@@ -13,7 +14,7 @@ use crate::config::{Dirs, NamedProvider, Settings};
 use crate::diagnostics::OrLog;
 use crate::policy::environment::Variables;
 use crate::policy::rules;
-use crate::policy::tables::{CacheEntry, TABLES, expand, locate};
+use crate::policy::tables::{CacheEntry, TABLES, expand};
 use crate::problem::Problem;
 use crate::protocol::{Host, Mode};
 use crate::store::{Project, Store};
@@ -385,42 +386,4 @@ pub fn describe_project(
     let mut git_dirs = worktree::linked_dirs(folder);
     git_dirs.retain(|dir| unfit_as_root(dir, dirs, variables).is_none());
     Ok(Project { path: folder.to_owned(), git_dirs })
-}
-
-/// Why a folder cannot be a write root.
-#[derive(Debug, thiserror::Error)]
-enum Unfit {
-    #[error("it is not a folder")]
-    NoFolder,
-    #[error("the home folder, or one above it, is never a write root")]
-    Home,
-    #[error("it holds Backstay's own files")]
-    Own,
-    #[error("it belongs to the kernel")]
-    Kernel,
-    #[error("it is hidden from commands ({0})")]
-    Secret(&'static str),
-}
-
-/// Whether undo can take a snapshot of the folder. The home folder will do here, but `/` is too large.
-fn is_disposable_root(folder: &Path, dirs: &Dirs) -> bool {
-    let is_home = folder == dirs.home && folder.parent().is_some();
-    is_home || unfit_as_root(folder, dirs, &Variables::default()).is_none()
-}
-
-fn unfit_as_root(folder: &Path, dirs: &Dirs, variables: &Variables) -> Option<Unfit> {
-    let holds = |path: &Path| {
-        folder.starts_with(path) || path.canonicalize().is_ok_and(|real| folder.starts_with(real))
-    };
-    if dirs.home.starts_with(folder) {
-        return Some(Unfit::Home);
-    }
-    if holds(&dirs.config) || holds(&dirs.data) {
-        return Some(Unfit::Own);
-    }
-    if ["/proc", "/sys"].iter().any(|top| folder.starts_with(top)) || folder == Path::new("/dev") {
-        return Some(Unfit::Kernel);
-    }
-    let secrets = locate(&TABLES.secrets, dirs, variables);
-    secrets.iter().find(|(path, _)| holds(path)).map(|(_, reason)| Unfit::Secret(reason))
 }

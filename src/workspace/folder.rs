@@ -11,6 +11,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 use crate::diagnostics::OrLog;
 use crate::fs::files;
+use crate::fs::folders;
 use crate::problem::Problem;
 
 /// Starts the name of a folder that lasts for one process only.
@@ -70,7 +71,7 @@ impl Leftovers {
 impl Drop for Leftovers {
     fn drop(&mut self) {
         if self.path.exists() {
-            files::remove_tree(&self.path);
+            folders::remove_tree(&self.path);
         }
     }
 }
@@ -127,7 +128,7 @@ impl Folder {
             may_leave_traces: true,
             made: Vec::new(),
         };
-        files::remove_tree(&folder.live());
+        folders::remove_tree(&folder.live());
         for made in [
             folder.scratch(),
             folder.work(),
@@ -201,7 +202,7 @@ impl Folder {
             let allowed =
                 Duration::from_secs(if passing { 60 } else { days.saturating_mul(86_400).max(60) });
             if idle.is_some_and(|idle| idle > allowed) && lock.try_lock().is_ok() {
-                files::remove_tree(&entry.path());
+                folders::remove_tree(&entry.path());
             }
         }
     }
@@ -214,13 +215,13 @@ impl Drop for Folder {
         std::thread::scope(|scope| {
             let layers = self.passing.then(|| fs::read_dir(self.layers()).or_log()).flatten();
             for layer in layers.into_iter().flatten().flatten() {
-                let remove = move || files::remove_tree(&layer.path());
+                let remove = move || folders::remove_tree(&layer.path());
                 std::thread::Builder::new().spawn_scoped(scope, remove).or_log();
             }
-            files::remove_tree(&self.live());
+            folders::remove_tree(&self.live());
         });
         if self.passing {
-            files::remove_tree(&self.path);
+            folders::remove_tree(&self.path);
         }
         self.made.iter().try_for_each(fs::remove_dir).or_log();
     }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use super::worktree;
 use crate::diagnostics::OrLog;
-use crate::fs::files;
+use crate::fs::folders;
 use crate::store::Project;
 
 /// Where `--worktree` puts the worktrees of the checkout at `top`: `~/code/app.worktrees` for `~/code/app`.
@@ -72,7 +72,7 @@ pub fn all_worktrees(projects: &[Project]) -> Vec<PathBuf> {
     for project in projects {
         tops.extend(worktree::worktree_of(&project.path).map(folder_of_worktrees));
         let Some(common) = worktree::repository_of(&project.path) else { continue };
-        let listed = files::list(&common.join("worktrees")).into_iter().flatten().flatten();
+        let listed = folders::list(&common.join("worktrees")).into_iter().flatten().flatten();
         let named = listed.filter_map(|entry| worktree::worktree_named_by(&entry.path()));
         tops.extend(named.filter(|top| worktree::linked_dirs(top).contains(&common)));
     }

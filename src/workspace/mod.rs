@@ -7,6 +7,7 @@
 
 pub mod capabilities;
 pub mod current;
+mod fit_roots;
 pub mod folder;
 pub mod inheritance;
 pub mod locations;

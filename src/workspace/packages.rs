@@ -4,7 +4,7 @@
 use std::path::{Path, PathBuf};
 
 use super::worktree;
-use crate::fs::files;
+use crate::fs::folders;
 use crate::policy::home_tables;
 
 /// A folder with more entries than this is no package's top.
@@ -90,7 +90,7 @@ pub fn path_sources_in(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
 }
 
 pub fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    files::list(folder).into_iter().flatten().flatten().take(MAX_LISTED).map(|entry| entry.path())
+    folders::list(folder).into_iter().flatten().flatten().take(MAX_LISTED).map(|entry| entry.path())
 }
 
 fn named_entries(

@@ -185,7 +185,7 @@ pub fn floors_of_git_dir(
         // A submodule's name may hold slashes, so its folder lies at any depth.
         let mut folders = vec![dir.join("modules"), dir.join("worktrees")];
         while let Some(folder) = folders.pop() {
-            if crate::fs::files::is_locked(&folder) {
+            if crate::fs::folders::is_locked(&folder) {
                 floors.push(folder);
             } else if folder.join("config").is_file() || folder.join("commondir").is_file() {
                 pending.push(folder);

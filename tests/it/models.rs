@@ -6,14 +6,8 @@ use std::process::Stdio;
 use serde_json::{Value, json};
 
 use crate::support::server::{Api, KEY, ModelServer, Step};
+use crate::support::terminal::scripted_with;
 use crate::support::world::{World, assert_has, assert_lacks};
-
-fn start(api: Api, script: Vec<Step>) -> (World, ModelServer) {
-    let mut world = World::new();
-    let server = ModelServer::start(api, script);
-    server.attach(&mut world);
-    (world, server)
-}
 
 fn busy(status: u16) -> Step {
     Step::status(status, "overloaded_error", "come back soon").header("retry-after", "0")
@@ -31,7 +25,8 @@ fn parallel_calls_are_answered_and_each_request_extends_the_last() {
     for api in Api::ALL {
         let read = |path| ("read_file", json!({"path": path}));
         let both = Step::calls(vec![read("a.txt"), read("b.txt")]).thinking("both at once");
-        let (world, server) = start(api, vec![both, Step::text("Read."), Step::text("Yes.")]);
+        let (world, server) =
+            scripted_with(api, vec![both, Step::text("Read."), Step::text("Yes.")]);
         world.write("a.txt", "apples");
         world.write("b.txt", "pears");
         assert_has(&world.run(&["exec", "read them"]).ok(), "Read.");
@@ -75,7 +70,7 @@ fn a_malformed_call_is_refused_and_the_history_stays_valid() {
             Step::raw_call("no such.tool", ""),
             Step::text("Sorry."),
         ];
-        let (world, server) = start(api, script);
+        let (world, server) = scripted_with(api, script);
         world.run(&["exec", "go"]).ok();
         assert_eq!(server.results().len(), 2);
         assert!(!world.path("made").exists());
@@ -92,7 +87,7 @@ fn a_call_from_a_broken_stream_never_runs() {
             Step::shell("echo whole >> log"),
             Step::text("Done."),
         ];
-        let (world, server) = start(api, script);
+        let (world, server) = scripted_with(api, script);
         world.run(&["exec", "go"]).ok();
         assert_eq!(world.read("log"), "whole\n");
         assert_eq!(server.requests()[0], server.requests()[2]);
@@ -103,7 +98,8 @@ fn a_call_from_a_broken_stream_never_runs() {
 fn a_call_that_the_output_limit_cut_never_runs() {
     for api in Api::ALL {
         let cut = Step::text("Writing.").and_call("shell", json!({"command": "touch made"}));
-        let (world, _server) = start(api, vec![cut.then_output_limit(), Step::text("Done.")]);
+        let (world, _server) =
+            scripted_with(api, vec![cut.then_output_limit(), Step::text("Done.")]);
         let ran = world.run(&["exec", "go"]);
         assert_has(&ran.stdout, "Writing.");
         ran.fails(1);
@@ -114,7 +110,7 @@ fn a_call_that_the_output_limit_cut_never_runs() {
 #[test]
 fn after_a_kill_at_any_event_the_conversation_goes_on() {
     for api in Api::ALL {
-        let (world, server) = start(api, Vec::new());
+        let (world, server) = scripted_with(api, Vec::new());
         for seen in 1.. {
             let command = |name| json!({"command": format!("echo {seen}{name} >> log")});
             let first = Step::text("First.").thinking("plan");
@@ -145,12 +141,13 @@ fn after_a_kill_at_any_event_the_conversation_goes_on() {
 
 #[test]
 fn retries_are_visible_and_bounded() {
-    let (world, _server) = start(Api::Anthropic, vec![busy(429), busy(529), Step::text("Done.")]);
+    let (world, _server) =
+        scripted_with(Api::Anthropic, vec![busy(429), busy(529), Step::text("Done.")]);
     let ran = world.run(&["exec", "go"]);
     assert_has(&ran.stderr, "come back soon");
     assert_has(&ran.ok(), "Done.");
 
-    let (world, server) = start(Api::Chat, (0..9).map(|_| busy(503)).collect());
+    let (world, server) = scripted_with(Api::Chat, (0..9).map(|_| busy(503)).collect());
     world.configure("model.retries = 2");
     assert_has(&world.run(&["exec", "go"]).fails(1), "gave up after 3 attempts");
     assert_eq!(server.requests().len(), 3);
@@ -158,7 +155,7 @@ fn retries_are_visible_and_bounded() {
 
 #[test]
 fn a_server_that_sends_only_keep_alives_is_given_up() {
-    let (world, _server) = start(Api::Responses, vec![Step::keep_alives()]);
+    let (world, _server) = scripted_with(Api::Responses, vec![Step::keep_alives()]);
     world.configure("[model]\ntimeout_s = 1\nretries = 0");
     assert_has(&world.run(&["exec", "go"]).fails(1), "model.timeout_s");
 }
@@ -175,7 +172,7 @@ fn what_no_retry_can_mend_stops_at_once_and_is_named() {
         (Step::status(307, "", "").header("location", &target), "never followed"),
     ];
     for (step, said) in cases {
-        let (world, server) = start(Api::Chat, vec![step]);
+        let (world, server) = scripted_with(Api::Chat, vec![step]);
         let error = world.run(&["exec", "go"]).fails(1);
         assert_has(&error, said);
         assert_lacks(&error, KEY);
@@ -199,7 +196,7 @@ fn what_a_server_refuses_by_name_is_left_out_from_then_on() {
             Step::shell("true"),
             Step::text("Done."),
         ];
-        let (world, server) = start(api, script);
+        let (world, server) = scripted_with(api, script);
         world.run(&["exec", "go"]).ok();
         let has = |request: &Value| request.to_string().contains(part);
         assert_eq!(Vec::from_iter(server.requests()[1..].iter().map(has)), [true, false, false]);
@@ -208,14 +205,14 @@ fn what_a_server_refuses_by_name_is_left_out_from_then_on() {
 
 #[test]
 fn a_silently_cut_prompt_is_named() {
-    let (world, _server) = start(Api::Chat, vec![Step::text("Eh?").prompt_tokens(2048)]);
+    let (world, _server) = scripted_with(Api::Chat, vec![Step::text("Eh?").prompt_tokens(2048)]);
     let events = world.run(&["exec", "--json", &"word ".repeat(5000)]).ok();
     assert_has(&events, "cut the prompt to 2048 tokens");
 }
 
 #[test]
 fn a_proxy_carries_all_but_loopback() {
-    let (mut world, server) = start(Api::Chat, vec![Step::text("Direct.")]);
+    let (mut world, server) = scripted_with(Api::Chat, vec![Step::text("Direct.")]);
     let proxy = ModelServer::start(Api::Chat, vec![Step::text("Proxied.")]);
     world.set_env("HTTP_PROXY", proxy.url().trim_end_matches("/v1"));
     assert_has(&world.run(&["exec", "go"]).ok(), "Direct.");

@@ -12,6 +12,7 @@ use serde_json::{Value, json};
 
 use crate::layers::{PYTHON_IMAGE, planted};
 use crate::support::server::{Api, ModelServer, Step};
+use crate::support::terminal::scripted_with;
 use crate::support::user::{User, needing};
 use crate::support::world::{Ran, World, assert_has, assert_lacks, eventually};
 
@@ -20,10 +21,8 @@ const SCHEMA: &str = r##"{"type": "object", "properties": {"count": {"$ref": "#/
 const CHECKED: [&str; 4] = ["exec", "--output-schema", "schema.json", "count them"];
 
 fn start(api: Api, script: Vec<Step>) -> (World, ModelServer) {
-    let mut world = World::new();
+    let (world, server) = scripted_with(api, script);
     world.write("schema.json", SCHEMA);
-    let server = ModelServer::start(api, script);
-    server.attach(&mut world);
     (world, server)
 }
 

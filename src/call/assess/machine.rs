@@ -1,6 +1,7 @@
 //! The facts about this machine that a prediction asks for, as a command would find them.
 
 use std::ffi::OsString;
+use std::fs::Metadata;
 use std::path::{Path, PathBuf};
 
 use crate::config::WriteProjects;
@@ -91,6 +92,14 @@ impl Machine<'_> {
     pub fn open(&self, path: &Path) -> Option<Handle> {
         if let Ok(Node::File(handle)) = self.view.look_at(path) { Some(handle) } else { None }
     }
+
+    /// Of a hidden path, it is the host's.
+    pub fn metadata(&self, path: &Path) -> Option<Metadata> {
+        match self.view.plan.at(path).1.backing {
+            Backing::Empty | Backing::Content { .. } => path.symlink_metadata().ok(),
+            _ => self.open(path).map(|handle| handle.metadata),
+        }
+    }
 }
 
 impl Facts for Machine<'_> {
@@ -100,12 +109,7 @@ impl Facts for Machine<'_> {
     }
 
     fn is_folder(&self, path: &Path) -> Option<bool> {
-        match self.view.plan.at(path).1.backing {
-            Backing::Empty | Backing::Content { .. } => {
-                path.symlink_metadata().ok().map(|it| it.is_dir())
-            }
-            _ => self.open(path).map(|handle| handle.metadata.is_dir()),
-        }
+        self.metadata(path).map(|it| it.is_dir())
     }
 
     fn names_in(&self, folder: &Path) -> Vec<OsString> {

@@ -8,7 +8,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use crate::fs::Stamp;
-use crate::fs::files;
+use crate::fs::folders;
 use crate::planner::View;
 use crate::policy::assessment::Program;
 use crate::policy::command::Line;
@@ -73,7 +73,7 @@ fn could_run_in(root: &Path, runs_project: bool, view: &View) -> Vec<PathBuf> {
     let mut found = Vec::new();
     let mut pending = vec![(root.to_owned(), false)];
     while let Some((folder, is_ignored)) = pending.pop() {
-        for entry in files::list(&folder).into_iter().flatten().flatten() {
+        for entry in folders::list(&folder).into_iter().flatten().flatten() {
             let (path, name, Ok(metadata)) = (entry.path(), entry.file_name(), entry.metadata())
             else {
                 continue;

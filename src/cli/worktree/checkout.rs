@@ -7,8 +7,9 @@ use super::git::Script;
 use crate::cli::app::App;
 use crate::config;
 use crate::diagnostics::OrLog;
+use crate::fs::build_tag;
 use crate::fs::files::Handle;
-use crate::fs::{build_tag, files};
+use crate::fs::folders;
 use crate::problem::Problem;
 use crate::text::{counted, listed};
 use crate::workspace::inheritance::folder_of_worktrees;
@@ -281,7 +282,7 @@ impl Checkout {
             && git_dir.as_ref().is_some_and(|it| it.join(OWN_BRANCH_MARK).exists());
         // Git itself could not, since the sandbox keeps masks and floors in their places.
         for folder in [self.top.as_path()].into_iter().chain(git_dir.as_deref()) {
-            files::remove_tree(folder);
+            folders::remove_tree(folder);
             if folder.exists() {
                 return Err(Problem::failed(format!(
                     "cannot remove all of {}",

@@ -11,6 +11,7 @@ use super::scripts;
 use crate::config::{Assistant, NeededFiles, is_anchored, peer_settings};
 use crate::diagnostics::OrLog;
 use crate::fs::files;
+use crate::fs::folders;
 use crate::planner::protections::matches_of;
 use crate::policy::tables;
 use crate::problem::Problem;
@@ -143,7 +144,7 @@ pub fn remove_new_links(paths: &Wrapped, since: i64) -> Vec<PathBuf> {
             && !is_in(&paths.floors, path)
             && !is_in(&private, path)
     };
-    let entries = paths.state.iter().flat_map(|folder| files::walk(folder)).flatten();
+    let entries = paths.state.iter().flat_map(|folder| folders::walk(folder)).flatten();
     let links = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_symlink()));
     let new = links.filter(|link| link.metadata().is_ok_and(|it| files::changed_at(&it) >= since));
     let leads_out = |link: &PathBuf| {

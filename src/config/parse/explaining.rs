@@ -1,7 +1,8 @@
 //! The TOML parser's errors, in a user's words and with a fix.
 
-use super::{Fault, Place, Source, line_at};
+use super::{Fault, Place, Source};
 use crate::config::keys;
+use crate::text::line_at;
 
 impl Source<'_> {
     pub(super) fn syntax(&self, error: &toml::de::Error) -> Fault {

@@ -21,6 +21,7 @@ use super::containers::DockerMode;
 use super::keys;
 use super::settings::Settings;
 use crate::problem::Problem;
+use crate::text::line_at;
 
 const VERSION: u64 = 1;
 
@@ -37,10 +38,6 @@ impl Fault {
     pub fn in_file(self, file: &str) -> Problem {
         Problem::usage(format!("{file}:{}: {}", self.line, self.message)).fix(self.fix)
     }
-}
-
-pub fn line_at(text: &str, offset: usize) -> usize {
-    text.bytes().take(offset).filter(|&byte| byte == b'\n').count() + 1
 }
 
 pub fn parse(text: &str) -> Result<Settings, Fault> {

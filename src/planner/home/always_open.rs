@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use crate::fs::Stamp;
 use crate::fs::files::{self, Identity};
+use crate::fs::folders;
 use crate::planner::index::Search;
 use crate::planner::survey::{Survey, Surveyed};
 use crate::policy::closure::Closure;
@@ -111,7 +112,7 @@ impl Finder<'_> {
     /// The entries of a folder for which `wanted` holds.
     pub fn list(&mut self, folder: &Path, wanted: fn(&std::fs::DirEntry) -> bool) -> Vec<PathBuf> {
         self.found.survey.about(folder, |folder| folder.metadata().ok().as_ref().map(Stamp::of));
-        let entries = files::list(folder).into_iter().flatten().flatten().take(MAX_LISTED);
+        let entries = folders::list(folder).into_iter().flatten().flatten().take(MAX_LISTED);
         entries.filter(wanted).map(|entry| entry.path()).collect()
     }
 

@@ -13,7 +13,7 @@ use std::path::{Path, PathBuf};
 
 use super::dependencies::Lead;
 use crate::diagnostics::OrLog;
-use crate::fs::files;
+use crate::fs::folders;
 
 const BUSY: &str = "busy";
 
@@ -74,7 +74,7 @@ impl Verdicts {
     /// the caller is about to judge.
     pub fn others(&mut self, covered: &[&Path]) -> Vec<(PathBuf, Others)> {
         let mut found = Vec::new();
-        for path in files::list(&self.folder.join(BUSY))
+        for path in folders::list(&self.folder.join(BUSY))
             .into_iter()
             .flatten()
             .flatten()

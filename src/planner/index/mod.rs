@@ -29,7 +29,7 @@ use place::{Place, reaching};
 pub use search::Search;
 
 use crate::diagnostics::OrLog;
-use crate::fs::files::is_locked;
+use crate::fs::folders::is_locked;
 use crate::fs::watcher::Watcher;
 use crate::policy::names::Names;
 use crate::policy::reason::Reason;

@@ -10,7 +10,8 @@ use super::listing::{Content, Entry, Listing, Listings};
 use super::place::{Kind, Place, reaching};
 use super::{Found, Index, Search, Watching};
 use crate::diagnostics::OrLog;
-use crate::fs::files::{self, is_locked};
+use crate::fs::folders;
+use crate::fs::folders::is_locked;
 use crate::planner::settled::{Settled, has_trusted_stamps};
 use crate::workspace::worktree;
 
@@ -223,7 +224,7 @@ impl Walk<'_> {
     /// Lists a folder, and notes what only that tells of it.
     fn open(&mut self, folder: &Path, place: &mut Place) -> Option<std::fs::ReadDir> {
         let found = &mut self.index.found;
-        let Ok(entries) = files::list(folder) else {
+        let Ok(entries) = folders::list(folder) else {
             if place.roots.iter().any(|(_, search)| search.is_writable()) && is_locked(folder) {
                 found.insert(folder.to_owned(), Found::Locked);
             }

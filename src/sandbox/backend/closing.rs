@@ -15,7 +15,7 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use crate::fs::files;
+use crate::fs::folders;
 use crate::policy::closure::{Mark, has_dot, is_in_dot_entry};
 use crate::policy::plan::Plan;
 use crate::policy::reason::Reason;
@@ -138,7 +138,7 @@ pub fn add_stubs(plan: &mut Plan, judged: &Plan) {
         if plan.at(way).1.backing != Backing::Empty {
             continue;
         }
-        let entries = files::list(way).into_iter().flatten().flatten().take(16 * MAX_STUBS);
+        let entries = folders::list(way).into_iter().flatten().flatten().take(16 * MAX_STUBS);
         let is_free =
             |path: &PathBuf| !has_dot(path, way) && !ways.contains(path) && plan.at(path).0 != path;
         let mut stubs: Vec<(bool, PathBuf, Backing)> = entries

@@ -12,7 +12,7 @@ use super::ssh::{self, UserSsh};
 use super::{certificates, node};
 use crate::config::NetworkMode;
 use crate::diagnostics::OrLog;
-use crate::fs::files;
+use crate::fs::folders;
 use crate::net::{self, Gate, Upstream, own};
 use crate::planner::View;
 use crate::policy::environment::Variables;
@@ -143,7 +143,7 @@ fn make_helpers_folder(folder: &Folder) -> io::Result<PathBuf> {
     if helpers.join("backstay").exists() {
         return Ok(helpers);
     }
-    files::remove_tree(&helpers);
+    folders::remove_tree(&helpers);
     fs::create_dir_all(helpers.join("bin"))?;
     for name in helper::NAMES {
         symlink(helper::BINARY, helpers.join(name))?;

@@ -19,6 +19,7 @@ use super::tips::{Ids, Tips};
 use crate::diagnostics::OrLog;
 use crate::fs::ctime::coarse_now;
 use crate::fs::files;
+use crate::fs::folders;
 use crate::planner::Scope;
 use crate::policy::exit::Grant;
 use crate::policy::plan::Plan;
@@ -193,7 +194,7 @@ impl Drop for Folder {
     fn drop(&mut self) {
         self.timekeeper.kill().or_log();
         self.timekeeper.wait().or_log();
-        files::remove_tree(&self.path);
+        folders::remove_tree(&self.path);
     }
 }
 

@@ -11,6 +11,7 @@ use nix::unistd::{UnlinkatFlags, unlinkat};
 
 use super::copy::copy_tree;
 use crate::fs::files::{self, Handle};
+use crate::fs::folders;
 use crate::fs::links;
 use crate::policy::plan::Plan;
 
@@ -136,7 +137,7 @@ impl Mirror {
 /// The inodes that have a name outside `folder`, or a protected one, which a write to the twin would reach.
 fn shared_files(folder: &Path, plan: &Plan) -> HashSet<u64> {
     let mut unseen_names = HashMap::new();
-    for entry in files::walk(folder).flatten() {
+    for entry in folders::walk(folder).flatten() {
         let Some(found) = entry.metadata().ok().filter(links::has_other_names) else { continue };
         let unseen = unseen_names.entry(found.ino()).or_insert(found.nlink());
         let is_protected = plan.enforced_at(&entry.path()).1.access.is_protected();

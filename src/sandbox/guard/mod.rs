@@ -40,7 +40,7 @@ use super::evidence::stored::Line;
 use super::evidence::tips::Tips;
 use super::handle::Sandbox;
 use crate::diagnostics::OrLog;
-use crate::fs::files;
+use crate::fs::folders;
 use crate::planner::{Scope, View};
 use crate::policy::git_config;
 use crate::policy::plan::Plan;
@@ -181,9 +181,9 @@ impl Baseline {
         let closed = view.plan.regions().filter(|(path, region)| {
             region.access == Access::Floor
                 && self.plan.enforced_at(path).1.writes_through()
-                && crate::fs::files::is_locked(path)
+                && crate::fs::folders::is_locked(path)
         });
-        closed.filter_map(|(path, _)| files::unlock(path)).count() > 0
+        closed.filter_map(|(path, _)| folders::unlock(path)).count() > 0
     }
 }
 

@@ -12,6 +12,7 @@ use super::offence::{Offence, Planted};
 use super::suspects::harmless_part;
 use crate::diagnostics::OrLog;
 use crate::fs::files::{self, Handle};
+use crate::fs::folders;
 use crate::fs::{Content, replace};
 use crate::planner::{Scope, View};
 use crate::policy::git_config;
@@ -114,7 +115,7 @@ fn excerpt(path: &Path, view: &View) -> String {
         Ok(found) if found.is_symlink() => fs::read_link(path)
             .map(|target| format!("a link to {}", target.display()))
             .unwrap_or_default(),
-        Ok(found) if found.is_dir() => files::walk(path)
+        Ok(found) if found.is_dir() => folders::walk(path)
             .flatten()
             .take(20)
             .map(|entry| format!("{}\n", view.workspace.show(&entry.path())))
@@ -202,7 +203,7 @@ impl Quarantined {
                 &self.passed_over,
             );
         }
-        kept.parent().into_iter().for_each(files::remove_tree);
+        kept.parent().into_iter().for_each(folders::remove_tree);
         Ok(())
     }
 }

@@ -17,7 +17,7 @@ use super::lifetime::Lifetime;
 use super::offence::Offence;
 use super::quarantine::{self, Quarantined};
 use crate::diagnostics::OrLog;
-use crate::fs::files;
+use crate::fs::folders;
 use crate::planner::Scope;
 use crate::policy::exit::Grant;
 use crate::policy::plan::Plan;
@@ -47,7 +47,7 @@ impl Recovered {
 
     /// For once the user has been told.
     pub fn close(self) {
-        self.folders.iter().for_each(|(folder, _lock)| files::remove_tree(folder));
+        self.folders.iter().for_each(|(folder, _lock)| folders::remove_tree(folder));
     }
 }
 

@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 
 use super::baseline::Baseline;
 use crate::fs::files;
+use crate::fs::folders;
 use crate::planner::View;
 use crate::policy::git_config::{self, Setting};
 use crate::policy::reason::Reason;
@@ -79,7 +80,7 @@ impl Baseline {
                 first.extend(
                     (!is_guarded).then(|| flag("it points git at a folder that nothing guards")),
                 );
-            } else if let (true, Ok(hooks)) = (path.ends_with("hooks"), files::list(path)) {
+            } else if let (true, Ok(hooks)) = (path.ends_with("hooks"), folders::list(path)) {
                 let active = hooks
                     .flatten()
                     .map(|hook| hook.path())

@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex};
 use super::git_helper::GitHelper;
 use crate::fs::Stamp;
 use crate::fs::files;
+use crate::fs::folders;
 use crate::policy::plan::Plan;
 use crate::sandbox::evidence::tips::{Ids, OfRepository, Tips, ids_in};
 use crate::sync::lock;
@@ -35,7 +36,7 @@ impl Tips {
 fn loose(common: &Path) -> Ids {
     let read = |file: &Path, column| ids_in(&files::read_small(file).unwrap_or_default(), column);
     let folder = common.join("refs");
-    let refs = files::walk(&folder).flatten().map(|entry| entry.path());
+    let refs = folders::walk(&folder).flatten().map(|entry| entry.path());
     let heads = git_dirs(common).map(|dir| dir.join("HEAD"));
     refs.chain(heads)
         .flat_map(|file| read(&file, 0))

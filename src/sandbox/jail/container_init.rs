@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use nix::sys::socket::{self, AddressFamily, SockFlag, SockType, UnixAddr};
 
-use super::wire::Channel;
+use super::channel::Channel;
 
 /// Then come its socket, and the words that run Backstay's binary in the container.
 pub const ARGUMENT: &str = "__keep";

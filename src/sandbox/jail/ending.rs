@@ -9,10 +9,11 @@ use nix::sys::signal::{Signal, kill};
 use nix::sys::wait::{WaitStatus, wait};
 use nix::unistd::Pid;
 
+use super::channel::Channel;
 use super::stragglers::{self, Stragglers};
 use super::supervisor::Supervisor;
 use super::watchdog::{self, Watchdog};
-use super::wire::{Channel, Confinement, Ending, Failure, Guest, Order, Step};
+use super::wire::{Confinement, Ending, Failure, Guest, Order, Step};
 use super::{interrupt, process_table};
 
 const KILLED: i32 = 128 + libc::SIGKILL;

@@ -6,9 +6,10 @@ use std::path::{Path, PathBuf};
 use nix::mount::{MntFlags, MsFlags, mount, umount2};
 use nix::sched::{CloneFlags, setns, unshare};
 
+use super::channel::Channel;
 use super::sys;
 use super::tree::{self, Builder};
-use super::wire::{Channel, EntryOrder, Failure, Mount, Report, Step, Volume};
+use super::wire::{EntryOrder, Failure, Mount, Report, Step, Volume};
 use crate::fs::files;
 
 pub fn join(namespaces: &[OwnedFd]) -> Result<(), Failure> {

@@ -18,14 +18,15 @@ use nix::poll::{PollFd, PollFlags, poll};
 use nix::sys::prctl;
 use nix::unistd::{Pid, getpgid, getpid, getppid, getsid, setpgid, setsid};
 
+use super::channel::Channel;
 use super::forward::Forwards;
 use super::mask_opens::MaskOpens;
 use super::recorder::Recorder;
 use super::streams::Streams;
 use super::supervisor::Supervisor;
 use super::wire::{
-    Channel, Confinement, Ending, Exec, Failure, FailureKind, Guest, Order, PROXY_VARIABLES,
-    Program, Proxy, Report, Step,
+    Confinement, Ending, Exec, Failure, FailureKind, Guest, Order, PROXY_VARIABLES, Program, Proxy,
+    Report, Step,
 };
 use super::{confine, ending, sys};
 use crate::net::own;

@@ -8,6 +8,7 @@
 //! log: a failure goes back to Backstay as a `Report`.
 
 mod caller;
+pub mod channel;
 mod confine;
 pub mod container_init;
 mod descriptor;
@@ -46,9 +47,10 @@ use std::process::ExitCode;
 
 use nix::sys::socket::{SockType, getsockopt, sockopt};
 
+use channel::Channel;
 pub use confine::can_listen;
 pub use sys::{detach, landlock_abi, niceness, trim_memory};
-use wire::{Channel, Failure, Order, Report, Step};
+use wire::{Failure, Order, Report, Step};
 
 /// A launcher's one argument. Its standard input is its channel.
 pub const ARGUMENT: &str = "__launch";

@@ -8,8 +8,9 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::channel::Channel;
 use super::listeners::{self, LOOPBACK};
-use super::wire::{Channel, Failure, Report, Step};
+use super::wire::{Failure, Report, Step};
 
 const PATIENCE: Duration = Duration::from_secs(5);
 

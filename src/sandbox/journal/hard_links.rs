@@ -18,6 +18,7 @@ use nix::unistd::{AccessFlags, eaccess};
 
 use crate::fs::event::{FsAction, FsEvent};
 use crate::fs::files::{self, Handle};
+use crate::fs::folders;
 use crate::fs::links::{self, LinkIndex};
 use crate::policy::plan::Plan;
 use crate::problem::Problem;
@@ -92,11 +93,11 @@ impl HardLinks {
             }
             return Ok(Vec::new());
         }
-        let entries = match files::list(path) {
+        let entries = match folders::list(path) {
             Ok(entries) => entries,
             // A command can open a folder of ours again, but not another user's.
             Err(error) if files::is_ours(&found) && !files::is_unreachable(&error) => {
-                files::unlock(path).ok_or(error).and_then(|_| files::list(path))?
+                folders::unlock(path).ok_or(error).and_then(|_| folders::list(path))?
             }
             Err(_) => return Ok(Vec::new()),
         };

@@ -18,7 +18,7 @@ use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use serde::{Deserialize, Serialize};
 
 use crate::diagnostics::OrLog;
-use crate::sandbox::jail::{self, wire::Channel};
+use crate::sandbox::jail::{self, channel::Channel};
 
 /// A keeper's only argument. Its input is the channel on which it gets a `Charge`.
 pub const ARGUMENT: &str = "__keep";

@@ -13,7 +13,8 @@ use nix::unistd::Pid;
 
 use crate::diagnostics::OrLog;
 use crate::sandbox::jail;
-use crate::sandbox::jail::wire::{Channel, Failure, FailureKind, Order, Report, Step};
+use crate::sandbox::jail::channel::Channel;
+use crate::sandbox::jail::wire::{Failure, FailureKind, Order, Report, Step};
 
 /// Only a broken machine takes this long to start a sandbox.
 const PATIENCE_MS: u32 = 120_000;

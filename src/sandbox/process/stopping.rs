@@ -4,7 +4,8 @@
 use std::time::{Duration, Instant};
 
 use super::finished::Cut;
-use crate::sandbox::jail::wire::{Channel, Order};
+use crate::sandbox::jail::channel::Channel;
+use crate::sandbox::jail::wire::Order;
 
 /// How long a command has between SIGINT and the kill.
 const CLEAN_UP: Duration = Duration::from_secs(2);
@@ -54,7 +55,8 @@ impl Stopping {
 #[cfg(test)]
 mod tests {
     use super::{Stage, Stopping};
-    use crate::sandbox::jail::wire::{Channel, Order};
+    use crate::sandbox::jail::channel::Channel;
+    use crate::sandbox::jail::wire::Order;
     use crate::sandbox::process::finished::Cut;
 
     #[test]

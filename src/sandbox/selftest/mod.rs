@@ -23,7 +23,7 @@ use super::launch::{Invocation, Launch};
 use super::process::finished::{Cut, Finished};
 use crate::config::{Dirs, Settings};
 use crate::diagnostics::OrLog;
-use crate::fs::files;
+use crate::fs::folders;
 use crate::planner::Scope;
 use crate::policy::environment::Variables;
 use crate::policy::region::{Access, Backing, Region};
@@ -206,7 +206,7 @@ impl Fixture {
         let workspace =
             Workspace::alone(Dirs::under(&home), settings, capabilities, variables, project);
         if let Some((user, group)) = backend.owner(&workspace) {
-            files::hand_over(&home, user, group);
+            folders::hand_over(&home, user, group);
         }
         Ok(Self { workspace, binary: std::env::current_exe()?, _listeners: listeners })
     }

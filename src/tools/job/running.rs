@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io::{PipeReader, Write};
-use std::sync::{Arc, Condvar, Mutex, PoisonError};
+use std::sync::{Arc, Condvar, Mutex};
 use std::time::{Duration, Instant};
 
 use tokio_util::sync::CancellationToken;
@@ -14,7 +14,7 @@ use crate::planner::View;
 use crate::policy::checks::RanCheck;
 use crate::sandbox::blocks::{self, report};
 use crate::sandbox::{Cut, Finished, Process, Pty, Waited};
-use crate::sync::lock;
+use crate::sync::{self, lock};
 use crate::tools::checks::CheckWatch;
 use crate::tools::outcome::Failure;
 use crate::tools::output::Tail;
@@ -200,15 +200,7 @@ impl Job {
         stop: &CancellationToken,
         done: impl Fn(&State) -> bool,
     ) {
-        let started = Instant::now();
-        let mut state = lock(&self.state);
-        while !done(&state) && !stop.is_cancelled() && started.elapsed() < patience {
-            state = self
-                .changed
-                .wait_timeout(state, Duration::from_millis(25))
-                .unwrap_or_else(PoisonError::into_inner)
-                .0;
-        }
+        sync::wait_until(&self.state, &self.changed, patience, stop, done);
     }
 
     pub fn end(&self) {

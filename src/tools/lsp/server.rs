@@ -4,7 +4,7 @@
 use std::collections::VecDeque;
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Condvar, Mutex, PoisonError};
+use std::sync::{Arc, Condvar, Mutex};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
@@ -17,15 +17,14 @@ use super::launch::{launch, why_gone};
 use super::wire::{Gone, Wire};
 use crate::config::LanguageServer;
 use crate::diagnostics::OrLog;
-use crate::fs::files;
+use crate::fs::folders;
 use crate::planner::View;
 use crate::sandbox::Sandbox;
-use crate::sync::lock;
+use crate::sync::{self, lock};
 use crate::tools::outcome::Failure;
 use crate::tools::output::Tail;
 use crate::undo::Moment;
 
-const TICK: Duration = Duration::from_millis(50);
 /// For this long after a change, what a server still publishes counts as that change's.
 const AFTERMATH: Duration = Duration::from_secs(120);
 const LATE_QUIET: Duration = Duration::from_millis(300);
@@ -187,7 +186,7 @@ impl Drop for Server {
             thread.join().or_warn();
         }
         // A build of every dependency is too large to keep for each conversation.
-        files::remove_tree(&self.build_folder);
+        folders::remove_tree(&self.build_folder);
     }
 }
 
@@ -209,17 +208,8 @@ impl Shared {
         stop: &CancellationToken,
         done: impl Fn(&State) -> bool,
     ) {
-        let mut state = lock(&self.state);
-        while let Some(left) = deadline
-            .checked_duration_since(Instant::now())
-            .filter(|_| !done(&state) && !stop.is_cancelled())
-        {
-            state = self
-                .changed
-                .wait_timeout(state, left.min(TICK))
-                .unwrap_or_else(PoisonError::into_inner)
-                .0;
-        }
+        let patience = deadline.saturating_duration_since(Instant::now());
+        sync::wait_until(&self.state, &self.changed, patience, stop, done);
     }
 
     /// Ends only when the server has gone.

@@ -121,7 +121,7 @@ impl File {
     }
 
     fn fault(&self, offset: usize, message: &str) -> Problem {
-        let line = self.text.bytes().take(offset).filter(|&byte| byte == b'\n').count() + 1;
+        let line = crate::text::line_at(&self.text, offset);
         Problem::usage(format!("{}:{line}: {message}", self.name))
     }
 }

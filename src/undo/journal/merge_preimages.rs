@@ -13,7 +13,8 @@ use std::path::{Path, PathBuf};
 use super::allowance::Allowance;
 use super::preimages::{Listing, PreImages};
 use crate::diagnostics::OrLog;
-use crate::fs::files::{self, Handle};
+use crate::fs::files::Handle;
+use crate::fs::folders;
 use crate::fs::{Attributes, Stamp};
 use crate::problem::Problem;
 use crate::undo::entry::{Class, Entry, Kind, Totals, Tree};
@@ -162,7 +163,7 @@ impl Merger<'_> {
     fn can_afford(&mut self, path: &Path, handle: &Handle) -> bool {
         let limit = megabytes(self.preimages.settings.journal_mb);
         let mut size = if handle.metadata.is_file() { handle.metadata.len() } else { 0 };
-        let below = handle.metadata.is_dir().then(|| files::walk(path).flatten());
+        let below = handle.metadata.is_dir().then(|| folders::walk(path).flatten());
         let fits = below.into_iter().flatten().all(|entry| {
             size = size.saturating_add(
                 entry.metadata().map_or(0, |found| if found.is_file() { found.len() } else { 0 }),

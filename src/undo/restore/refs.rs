@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use super::Planner;
 use super::repository::WORKED_IN;
-use crate::fs::files;
+use crate::fs::folders;
 use crate::problem::Problem;
 use crate::undo::entry::{Change, Role};
 use crate::undo::git::reader::common_dir;
@@ -71,7 +71,7 @@ impl Planner<'_> {
 
     /// The files that a folder holds and that no step removes.
     pub(super) fn staying_files(&self, folder: &Path) -> Vec<PathBuf> {
-        let inside = files::walk(folder).flatten().map(|entry| entry.path());
+        let inside = folders::walk(folder).flatten().map(|entry| entry.path());
         inside.filter(|path| !path.is_dir() && self.will_be_file(path)).collect()
     }
 

@@ -6,7 +6,8 @@ use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use super::Planner;
-use crate::fs::files::{self, Handle};
+use crate::fs::files::Handle;
+use crate::fs::folders;
 use crate::git::index;
 use crate::problem::Problem;
 use crate::undo::entry::{Change, Class, Entry, Kind, Role};
@@ -75,7 +76,7 @@ impl Planner<'_> {
     pub(super) fn remove_repository(&mut self, git_dir: &Path) -> Result<(), Problem> {
         let goes = |path: &Path| self.slots.get(path).is_some_and(|slot| slot.after.is_none());
         let inside: Vec<PathBuf> =
-            files::walk(git_dir).flatten().map(|entry| entry.path()).collect();
+            folders::walk(git_dir).flatten().map(|entry| entry.path()).collect();
         let packed = self.disk.read(&git_dir.join("packed-refs"))?.unwrap_or_default();
         let loose = inside
             .iter()

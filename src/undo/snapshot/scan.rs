@@ -16,6 +16,7 @@ use super::watch::ChangedFolders;
 use crate::diagnostics::OrLog;
 use crate::fs::ctime::coarse_now;
 use crate::fs::files::{self, Handle};
+use crate::fs::folders;
 use crate::fs::{Attributes, Stamp, links};
 use crate::policy::plan::Plan;
 use crate::problem::Problem;
@@ -304,7 +305,7 @@ impl Walk<'_> {
         };
         let room = room.min(self.scan.blobs.room());
         let mut size = 0u64;
-        (1..).zip(files::walk(path).flatten()).all(|(count, entry)| {
+        (1..).zip(folders::walk(path).flatten()).all(|(count, entry)| {
             size = size.saturating_add(
                 entry.metadata().map_or(0, |found| if found.is_file() { found.len() } else { 0 }),
             );

@@ -184,7 +184,7 @@ fn remove_leftovers(blobs: &BlobStore) -> Result<(), Problem> {
                 .extend(name.strip_prefix("kept-").is_some_and(is_unclaimed).then(|| entry.path()));
         }
     }
-    unclaimed.iter().for_each(|folder| crate::fs::files::remove_tree(folder));
+    unclaimed.iter().for_each(|folder| crate::fs::folders::remove_tree(folder));
     Ok(())
 }
 

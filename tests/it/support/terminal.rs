@@ -22,8 +22,12 @@ pub const FRAME_END: &str = "\x1b[?2026l";
 
 /// A registered project and a model that plays `script`.
 pub fn scripted(script: Vec<Step>) -> (World, ModelServer) {
+    scripted_with(Api::Chat, script)
+}
+
+pub fn scripted_with(api: Api, script: Vec<Step>) -> (World, ModelServer) {
     let mut world = World::new();
-    let server = ModelServer::start(Api::Chat, script);
+    let server = ModelServer::start(api, script);
     server.attach(&mut world);
     (world, server)
 }

@@ -57,7 +57,7 @@ impl Files<'_> {
         }
         for input in inputs {
             let real = self.machine.resolve(&input)?;
-            let Some(found) = self.metadata(&real) else {
+            let Some(found) = self.machine.metadata(&real) else {
                 // A command's new dot file lies only in the home folder's layer.
                 view.own_version(&real).is_none().then_some(())?;
                 continue;
@@ -135,7 +135,7 @@ impl Files<'_> {
         if self.machine.view.own_version(environment).is_some() {
             return false;
         }
-        let Some(top) = self.metadata(environment) else { return true };
+        let Some(top) = self.machine.metadata(environment) else { return true };
         let since = made.unwrap_or(self.baseline_time);
         let is_old = |found: &Metadata| !ctime::is_after(found, since);
         // One that came with the project was made at another path. In the home folder's layer, a
@@ -144,15 +144,8 @@ impl Files<'_> {
             && self.text(&environment.join("bin/activate")).contains(path)
             && is_old(&top)
             && self.below(environment, &[]).is_some_and(|all| {
-                all.iter().all(|path| self.metadata(path).as_ref().is_some_and(is_old))
+                all.iter().all(|path| self.machine.metadata(path).as_ref().is_some_and(is_old))
             })
-    }
-
-    fn metadata(&self, path: &Path) -> Option<Metadata> {
-        match self.machine.view.plan.at(path).1.backing {
-            Backing::Empty | Backing::Content { .. } => path.symlink_metadata().ok(),
-            _ => self.machine.open(path).map(|handle| handle.metadata),
-        }
     }
 
     pub fn is_changed(&self, path: &Path) -> bool {
@@ -160,6 +153,7 @@ impl Files<'_> {
         let is_new = |path: &Path| {
             self.machine.view.own_version(path).is_some()
                 || self
+                    .machine
                     .metadata(path)
                     .is_some_and(|found| ctime::is_after(&found, self.baseline_time))
         };

@@ -7,7 +7,7 @@ use std::{fs, io};
 
 use crate::config::CacheMode;
 use crate::diagnostics::OrLog;
-use crate::fs::files;
+use crate::fs::folders;
 use crate::planner::layers::{HomeLayer, HomeOverlay};
 use crate::policy::plan::Plan;
 use crate::policy::region::{Access, Backing, Region};
@@ -98,7 +98,7 @@ impl Caches {
     }
 
     pub fn drop_layers(&self) {
-        files::remove_tree(&self.layers);
+        folders::remove_tree(&self.layers);
     }
 
     pub fn volumes(&self) -> io::Result<Vec<Volume>> {
@@ -108,7 +108,7 @@ impl Caches {
             let layer = self.layers.join(&cache.key);
             let at = self.mount_points.join(&cache.key);
             // The kernel leaves a mark here that would refuse the next mount.
-            files::remove_tree(&layer.join("work"));
+            folders::remove_tree(&layer.join("work"));
             fs::create_dir_all(&at)?;
             Ok(Volume::Overlay {
                 at: at.into(),
@@ -201,7 +201,7 @@ impl Caches {
 
     /// The disk space that the layers take, in bytes.
     pub fn size(&self) -> u64 {
-        files::walk(&self.layers)
+        folders::walk(&self.layers)
             .flatten()
             .filter_map(|entry| entry.metadata().ok())
             .map(|metadata| metadata.blocks() * 512)

@@ -11,7 +11,7 @@ use super::engine::{self, Engine};
 use super::layout::{self, SCRATCH};
 use super::owner;
 use crate::config::{DockerMode, user_ids};
-use crate::fs::files;
+use crate::fs::folders;
 use crate::policy::environment::Variables;
 use crate::policy::plan::Plan;
 use crate::policy::tables::TABLES;
@@ -64,7 +64,7 @@ impl Containers {
             containers: Vec::new(),
         };
         for own in [folder.scratch(), folder.shell(), folder.temporary_files()] {
-            files::hand_over(&own, containers.user.0, containers.user.1);
+            folders::hand_over(&own, containers.user.0, containers.user.1);
         }
         Ok(containers)
     }

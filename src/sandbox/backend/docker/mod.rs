@@ -116,7 +116,7 @@ impl Backend for Docker {
         let mut staged = view.plan.clone();
         let stages = stage::prepare(&mut staged, &call.path)?;
         hard_links::unshare_ahead(&staged, &workspace)?;
-        crate::fs::files::hand_over(&call.path, containers.user.0, containers.user.1);
+        crate::fs::folders::hand_over(&call.path, containers.user.0, containers.user.1);
         let container = containers.container(&staged, &pins, &workspace, folder)?;
 
         let (mut invocation, given) =

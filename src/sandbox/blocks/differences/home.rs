@@ -4,6 +4,7 @@
 use std::path::{Path, PathBuf};
 
 use crate::fs::files;
+use crate::fs::folders;
 use crate::planner::View;
 use crate::policy::command::Line;
 use crate::policy::effects::{Effect, Effects};
@@ -105,7 +106,7 @@ fn places_users_look_in(view: &View) -> Vec<PathBuf> {
 
 fn has_new_libraries(view: &View, prefix: &Path, since: i64) -> bool {
     let Some(libraries) = place_in_layer(view, &prefix.join("lib")) else { return false };
-    let mut entries = files::walk(&libraries).flatten();
+    let mut entries = folders::walk(&libraries).flatten();
     !libraries.is_symlink()
         && entries.any(|entry| entry.metadata().is_ok_and(|it| files::changed_at(&it) >= since))
 }

@@ -5,6 +5,7 @@ use std::os::unix::fs::DirEntryExt;
 use std::path::{Path, PathBuf};
 
 use crate::fs::files;
+use crate::fs::folders;
 use crate::git::index as git_index;
 use crate::planner::View;
 use crate::planner::version_control::FILTER;
@@ -210,7 +211,7 @@ fn copies(command: &Command, mask: &Path) -> bool {
 fn moved_to(view: &View, mask: &Path, region: &Region) -> Option<PathBuf> {
     let identity = region.presence.identity().filter(|_| mask.symlink_metadata().is_err())?;
     let root = view.plan.write_roots().find(|root| mask.starts_with(root))?;
-    let same_inode = files::walk(root).flatten().filter(|entry| entry.ino() == identity.inode);
+    let same_inode = folders::walk(root).flatten().filter(|entry| entry.ino() == identity.inode);
     same_inode.map(|entry| entry.path()).find(|path| files::identity(path) == Some(identity))
 }
 

@@ -21,6 +21,7 @@ pub use named_keys::show_named_keys;
 
 use crate::diagnostics::OrLog;
 use crate::fs::files;
+use crate::fs::folders;
 use crate::policy::ssh_config::{SshConfig, matches_wildcards};
 use crate::workspace::Workspace;
 
@@ -78,7 +79,8 @@ fn applies(workspace: &Workspace) -> bool {
 
 /// Whether a call could borrow some key file, also one that only its own words would name.
 pub fn has_any_key_file(workspace: &Workspace) -> bool {
-    let in_folder = files::list(&workspace.dirs.home.join(".ssh")).into_iter().flatten().flatten();
+    let in_folder =
+        folders::list(&workspace.dirs.home.join(".ssh")).into_iter().flatten().flatten();
     let is_private = |path: PathBuf| keys::Key::read(&path).private != keys::Private::Absent;
     UserSsh::of(workspace).has_key_files()
         || (applies(workspace) && in_folder.map(|entry| entry.path()).any(is_private))

@@ -28,6 +28,7 @@ use nix::unistd::{UnlinkatFlags, unlinkat};
 
 use crate::fs::event::{Answer, Asker, FsAction, FsEvent};
 use crate::fs::files::{self, Handle};
+use crate::fs::folders;
 use crate::policy::exit::{Exit, Grant};
 use crate::policy::names;
 use crate::policy::plan::Plan;
@@ -315,7 +316,7 @@ impl Mediator {
             FsAction::Remove => {
                 let (folder, name) = in_folder(path)?;
                 let is_dir = Handle::open(&folder, &name)?.metadata.is_dir();
-                if is_dir && files::list(path)?.next().is_some() {
+                if is_dir && folders::list(path)?.next().is_some() {
                     return Err(Errno::ENOTEMPTY.into());
                 }
                 self.open_floors(path, Opening::MayVanish)?;

@@ -13,6 +13,7 @@ use crate::diagnostics::OrLog;
 use crate::fs::Stamp;
 use crate::fs::event::{FsAction, FsEvent};
 use crate::fs::files::{self, Handle};
+use crate::fs::folders;
 use crate::fs::lease::has_writer;
 use crate::fs::observer::LossCause;
 use crate::problem::is_out_of_room;
@@ -159,6 +160,6 @@ impl PreImages {
                 allowance.spares.insert(*inode, *stamp);
             }
         }
-        files::remove_tree(&self.folder);
+        folders::remove_tree(&self.folder);
     }
 }

@@ -8,7 +8,8 @@ use std::path::{Path, PathBuf};
 
 use crate::diagnostics::OrLog;
 use crate::fs::Stamp;
-use crate::fs::files::{self, Handle, Identity};
+use crate::fs::files::{Handle, Identity};
+use crate::fs::folders;
 use crate::fs::links;
 use crate::undo::disk::Disk;
 use crate::undo::entry::{self, Change, Entry, Hash};
@@ -87,7 +88,7 @@ impl<'a> Links<'a> {
         let inodes: HashSet<u64> = self.linked.iter().map(|(inode, _)| *inode).collect();
         let changing: HashSet<&Path> = self.steps.iter().map(|step| step.path.as_path()).collect();
         let found =
-            files::walk(self.disk.project).flatten().filter(|it| inodes.contains(&it.ino()));
+            folders::walk(self.disk.project).flatten().filter(|it| inodes.contains(&it.ino()));
         let found = found.map(|entry| (entry.ino(), entry.path()));
         found.filter(|(_, path)| !changing.contains(path.as_path())).collect()
     }

@@ -17,6 +17,7 @@ use std::time::{Duration, SystemTime};
 
 use crate::fs::Stamp;
 use crate::fs::files;
+use crate::fs::folders;
 use crate::undo::disk::Disk;
 use crate::undo::entry::{Change, Class, Entry};
 
@@ -65,7 +66,7 @@ impl<'a> Times<'a> {
                 self.steps.iter().map(|step| step.path.as_path()).collect();
             let stays =
                 |path: &Path| !changing.contains(path) && !path.iter().any(|it| it == ".git");
-            let entries = files::walk(self.disk.project).flatten().filter(|it| stays(&it.path()));
+            let entries = folders::walk(self.disk.project).flatten().filter(|it| stays(&it.path()));
             let found = entries.filter_map(|entry| entry.metadata().ok());
             found.filter(|it| it.is_file()).map(|it| Stamp::of(&it).modified).max().unwrap_or(0)
         })

@@ -4,12 +4,10 @@
 //! cache marks aside. Earlier thinking is no part of those, but each block knows the block before
 //! it: thinking can go from the start of the history or from its end, and not from the middle.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
-
 use serde_json::Value;
 
 use super::Api;
-use super::strict::{Verdict, list, require};
+use super::strict::{Verdict, hash, list, require};
 
 const BOUND: &str =
     "Invalid `signature` in `thinking` block. The block is bound to a different conversation.";
@@ -68,10 +66,4 @@ fn bound_part(value: &Value) -> Value {
             .collect(),
         other => other.clone(),
     }
-}
-
-fn hash(value: &impl Hash) -> String {
-    let mut hasher = DefaultHasher::new();
-    value.hash(&mut hasher);
-    format!("{:016x}", hasher.finish())
 }

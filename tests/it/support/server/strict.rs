@@ -11,9 +11,13 @@ pub type Verdict = Result<(), String>;
 
 /// Binds reasoning to its text and to the server and model that made it.
 pub fn signature(signer: &str, text: &str) -> String {
+    format!("signed-{}", hash(&(signer, text)))
+}
+
+pub fn hash(value: &impl Hash) -> String {
     let mut hasher = DefaultHasher::new();
-    (signer, text).hash(&mut hasher);
-    format!("signed-{:016x}", hasher.finish())
+    value.hash(&mut hasher);
+    format!("{:016x}", hasher.finish())
 }
 
 pub fn check(api: Api, body: &Value, signer: &str) -> Verdict {
