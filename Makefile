@@ -56,7 +56,7 @@ dist:
 test-dist: dist
 	@scripts/test-dist
 
-# Backstay against the peers that are on PATH. SCALE=10 makes everything ten times as large.
+# Backstay against the peers that are on PATH. SCALE=10 makes the large project, the conversation and the history ten times as large.
 bench:
 	@scripts/bench speed $(if $(SCALE),--scale $(SCALE)) $(if $(PARTS),--parts $(PARTS))
 

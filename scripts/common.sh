@@ -19,3 +19,11 @@ built() {
     cargo "$@" --locked --message-format json-render-diagnostics |
         sed -n "/\"name\":\"$name\"/s/.*\"executable\":\"\\([^\"]*\\)\".*/\\1/p"
 }
+
+# Makes the folder $home, and from here on has it as the home, with only the system's programs.
+enter_made_up_home() {
+    mkdir -p target
+    home=$(mktemp -d "$PWD/target/bench.XXXXXX")
+    export HOME=$home PATH=$SYSTEM_PATH
+    unset XDG_{CONFIG,DATA,CACHE,STATE}_HOME
+}

@@ -77,11 +77,17 @@ def database_calls(root: Path, backstay: Backstay, model: Model, megabytes: int)
         times[name] = median(model.gaps[-5:])
         if line == insert:
             times["ONCE: a whole turn that adds 9 rows"] = whole
+
+    def rows() -> int:
+        with closing(sqlite3.connect(project / "app.db")) as database:
+            return int(database.execute("SELECT max(rowid) FROM notes").fetchone()[0])
+
+    if rows() <= megabytes + CALLS:
+        raise RuntimeError("the calls and the job did not add their rows")
     backstay.run(project, "undo", "--yes")
     backstay.run(project, "undo", "--yes")
-    with closing(sqlite3.connect(project / "app.db")) as database:
-        if database.execute("SELECT max(rowid) FROM notes").fetchone() != (megabytes,):
-            raise RuntimeError("undo left a change")
+    if rows() != megabytes:
+        raise RuntimeError("undo left a change")
     return times
 
 

@@ -66,7 +66,11 @@ def one_run(
         if end:
             time.sleep(dice.uniform(0, 0.12))
             process.send_signal(end)
-        if process.wait(60) != 0 and not end:
+        try:
+            status = process.wait(60)
+        finally:
+            process.kill()
+        if status != 0 and not end:
             raise RuntimeError(f"{words} failed with {lines}")
 
 

@@ -7,13 +7,12 @@ import argparse
 import json
 import random
 import re
-import subprocess
 import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from contenders import Backstay, make_project
+from contenders import Backstay, git, make_project
 from model import Model
 from wires import Answer, Call, Calls, Json
 
@@ -88,8 +87,8 @@ class Soak:
     def project(self, name: str) -> Path:
         project = make_project(self.root / name, 50)
         (project / "shared.txt").write_text(SHARED)
-        for words in (["add", "-A"], ["commit", "-qm", "shared"]):
-            subprocess.run(["git", *words], cwd=project, env=self.backstay.variables, check=True)
+        git(project, "add", "-A")
+        git(project, "commit", "-qm", "shared")
         self.backstay.set_up([project])
         return project
 

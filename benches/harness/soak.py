@@ -8,7 +8,7 @@ import os
 import random
 import sys
 import tempfile
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from pathlib import Path
 from threading import Barrier
 
@@ -127,7 +127,12 @@ def soak(root: Path, binary: str, calls: int) -> bool:
             return before, instance.census(data, together)
 
     with ThreadPoolExecutor(INSTANCES) as pool:
-        results = list(pool.map(run, range(INSTANCES)))
+        running = [pool.submit(run, number) for number in range(INSTANCES)]
+        try:
+            results = [it.result() for it in as_completed(running)]
+        finally:
+            # After a failure, the others would wait for that instance.
+            together.abort()
     print(f"{calls:,} calls in {INSTANCES} instances, after 100 in each to warm up")
     has_grown = False
     for name in results[0][0]:

@@ -25,6 +25,7 @@ from terminal import PROBE, cpu_ms, resident_mib, status
 from timing import ROUNDS, row, timed_ms
 from wires import Call, Json
 
+PARTS = ["calls", "peers", "large", "busy", "long", "flood", "undo", "home"]
 BARE = ["bwrap", "--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc", "--unshare-all"]
 PARAGRAPH = (
     "The **parser** reads one `record` from each line, and keeps its place for the error.\n\n"
@@ -220,12 +221,15 @@ def main() -> None:
     parser = argparse.ArgumentParser()
     parser.add_argument("binary")
     parser.add_argument("--scale", type=int, default=1)
-    parser.add_argument("--parts", default="calls,peers,large,busy,long,flood,undo,home")
+    parser.add_argument("--parts", default=",".join(PARTS))
     arguments = parser.parse_args()
+    parts = arguments.parts.split(",")
+    if not set(parts) <= set(PARTS):
+        parser.error(f"the parts are {', '.join(PARTS)}")
     # So that the model's thread never holds up a measured key for long.
     sys.setswitchinterval(0.0002)
     with tempfile.TemporaryDirectory(prefix="backstay-bench.") as root:
-        measure(Path(root), arguments.binary, arguments.scale, arguments.parts.split(","))
+        measure(Path(root), arguments.binary, arguments.scale, parts)
 
 
 if __name__ == "__main__":

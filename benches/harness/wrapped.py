@@ -161,12 +161,13 @@ def main() -> None:
     parser.add_argument("binary")
     parser.add_argument("filter", nargs="?", default="")
     arguments = parser.parse_args()
-    failures = 0
+    failures = trials = 0
     for assistant in ALL:
         for way in (unwrapped, headless, in_a_pty):
             name = f"{assistant.name} {way.__name__}"
             if arguments.filter not in name:
                 continue
+            trials += 1
             with tempfile.TemporaryDirectory(prefix="backstay-wrap.") as root:
                 try:
                     check(bool(shutil.which(assistant.name)), "it is not on PATH")
@@ -175,6 +176,8 @@ def main() -> None:
                 except (Failed, RuntimeError, subprocess.TimeoutExpired) as error:
                     print(f"{name}: FAILED: {error}", flush=True)
                     failures += 1
+    if not trials:
+        parser.error(f"no trial has {arguments.filter!r} in its name")
     sys.exit(1 if failures else 0)
 
 

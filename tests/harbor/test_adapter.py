@@ -42,7 +42,7 @@ def make_dist() -> Path:
     dist = WORK / "dist"
     dist.mkdir()
     for machine in ("aarch64", "x86_64"):
-        name = f"backstay-0.0.0-{machine}-unknown-linux-musl"
+        name = f"backstay-0.0.0-{machine}-unknown-linux-gnu"
         with tarfile.open(dist / f"{name}.tar.gz", "w:gz", compresslevel=1) as archive:
             if machine == platform.machine():
                 archive.add(BINARY, f"{name}/bin/backstay")
