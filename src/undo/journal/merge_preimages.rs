@@ -104,9 +104,12 @@ impl Merger<'_> {
             }
             // Undo leaves new objects to git.
             Kind::TooLarge if is_new && entry.class == Class::Objects && !saves => entry,
-            Kind::TooLarge
+            // A scan also leaves a folder unread for its depth, and the journal follows a command there.
+            Kind::TooLarge | Kind::Unreadable
                 if entry.is_dir()
-                    && (is_new || saves || self.preimages.opened.contains(&inode)) =>
+                    && (is_new
+                        || (saves && entry.kind == Kind::TooLarge)
+                        || self.preimages.opened.contains(&inode)) =>
             {
                 let Some(listing) = self.preimages.list(path, &handle, entry.class).or_log() else {
                     return Ok(entry);

@@ -165,3 +165,17 @@ fn a_file_that_was_renamed_and_edited_is_one_change() {
     world.write("~/patch", patch);
     assert_eq!(world.outside("git apply ~/patch; ls; grep t new").ok(), "made\nnew\ntwo\n");
 }
+
+#[test]
+fn a_change_below_what_a_scan_reads_is_the_turns_own() {
+    let file = format!("{}file", "d/".repeat(210));
+    let (world, _server) =
+        scripted(vec![Step::shell(&format!("echo new > {file}")), Step::text("Done.")]);
+    world.write(&file, "old\n");
+    world.write(&format!("{file}.beside"), "");
+    let ran = world.run(&["exec", "go"]);
+    assert_has(&ran.stderr, "changed 1 file");
+    assert_lacks(&ran.stderr, "changed meanwhile");
+    world.run(&["undo", "--yes"]).ok();
+    assert_eq!(world.read(&file), "old\n");
+}
