@@ -68,7 +68,7 @@ pub fn run(action: Action, dirs: &Dirs, flags: &Flags) -> Result<(), Problem> {
 fn warn_if_broken(dirs: &Dirs, flags: &Flags) {
     let loaded = config::load(dirs, flags);
     if let Err(problem) = loaded.and_then(|it| super::terminal::preferences(dirs, &it)) {
-        super::print::err(format!("warning: the config still does not load: {problem}"));
+        super::print::err(format!("warning: the config does not load: {problem}"));
     }
 }
 

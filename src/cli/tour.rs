@@ -20,7 +20,7 @@ use crate::policy::environment::Variables;
 use crate::problem::Problem;
 use crate::protocol::{Block, Reply, ToolCall, command, event};
 use crate::review::Reviewer;
-use crate::sandbox::backend;
+use crate::sandbox::{Sandbox, backend};
 use crate::store::Store;
 use crate::workspace::{Folder, Workspace};
 use crate::{agent, tui};
@@ -99,6 +99,8 @@ pub async fn run(app: &App) -> Result<u8, Problem> {
         home.join("teashop"),
     );
     Store::open(&workspace.dirs.data)?.add_project(&workspace.project)?;
+    // A conversation can go on without a sandbox, but the tour is there to show one.
+    Sandbox::passing(workspace.clone())?.probe()?;
 
     let model =
         Arc::new(Script { pause: if attached { WORD_PAUSE } else { Duration::ZERO }, ..script });

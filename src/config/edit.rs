@@ -5,12 +5,18 @@ use toml_edit::{Array, DocumentMut, Item, Table, TableLike, Value};
 use super::dirs::Dirs;
 use super::parse::{self, Fault};
 use super::settings::Settings;
-use super::{file, keys, load};
+use super::{disposable, file, keys, load, profiles};
 use crate::problem::Problem;
 
 const MAX_BROKEN_LINES: usize = 50;
 
 pub fn set(dirs: &Dirs, key: &str, value: &str) -> Result<(), Problem> {
+    // No later change could make such a config load.
+    if key == "permissions.profile" {
+        let own = parse::parse(&load::text(dirs)?).unwrap_or_default();
+        let chosen = profiles::apply_named(own, value.to_owned(), dirs);
+        chosen.iter().try_for_each(|settings| disposable::check(settings, false))?;
+    }
     change(dirs, &[(key, Some(value))])
 }
 

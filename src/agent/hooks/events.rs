@@ -206,13 +206,21 @@ async fn heed(
         Ruling::Error | Ruling::Missing => {
             let last = words.lines().rfind(|line| !line.trim().is_empty()).unwrap_or_default();
             let fix = match hook.dialect {
+                _ if result.exit_code == Some(0) && ruling == Ruling::Missing => {
+                    "have it print its answer alone"
+                }
                 _ if result.exit_code == Some(NOT_EXECUTABLE) => "its script may need chmod +x",
                 Dialect::Backstay => "it runs in the sandbox, unless it has outside = true",
                 _ => {
                     "it runs in the sandbox here; copy it to your config with outside = true, or set hooks.imported = false"
                 }
             };
-            session.warn_once(format!("{name} has failed ({}); {fix}", result.summary)).await;
+            let cause = if result.summary.is_empty() {
+                &clipped(last, MAX_QUOTED)
+            } else {
+                &result.summary
+            };
+            session.warn_once(format!("{name} has failed ({cause}); {fix}")).await;
             let may_guard = ruling == Ruling::Missing && hook.can_block;
             may_guard.then(|| {
                 Objection::Ask(format!("{name} gave no verdict: {}", clipped(last, MAX_QUOTED)))

@@ -41,6 +41,10 @@ impl Session {
                 self.tell(Level::Warning, text).await;
             }
             Registration::Unregistered => {
+                // The screen behind the question must not promise a sandbox that there is not.
+                if self.attached && self.probe().await.or_log().flatten().is_some() {
+                    self.show_status().await;
+                }
                 if let Err(problem) = self.offer_registration().await {
                     self.log.complain(problem).await;
                 }

@@ -18,9 +18,20 @@ use crate::sandbox::repair::Repair;
 use crate::sandbox::{Sandbox, backend, selftest};
 use crate::workspace::Workspace;
 
+#[derive(PartialEq)]
+enum Ending {
+    Ready,
+    Declined,
+    Unmended,
+}
+
 pub fn run(app: &App) -> Result<u8, Problem> {
     let (workspace, _) = app.workspace()?;
-    mend(&workspace).map(|is_ready| u8::from(!is_ready))
+    if !workspace.capabilities.confines {
+        return Err(Problem::usage("this back end has no sandbox to set up")
+            .fix("leave out --sandbox, BACKSTAY_SANDBOX or sandbox.backend"));
+    }
+    mend(&workspace).map(|ending| u8::from(ending != Ending::Ready))
 }
 
 /// Asks at most once on a machine. The conversation starts whatever comes of it.
@@ -33,23 +44,25 @@ pub fn offer(workspace: &Workspace) {
     }
     files::create_private_folder(&folder).and_then(|()| File::create(mark)).or_warn();
     let started = Sandbox::passing(workspace.clone()).and_then(|sandbox| sandbox.probe());
-    if started.is_err_and(|problem| Repair::of(&problem, workspace).is_some())
-        && let Err(problem) = mend(workspace)
-    {
-        print::err(format!("error: {problem}"));
-        // The full screen would cover the failed command's words at once.
-        input::choice("Press enter to go on without the sandbox.");
+    if !started.is_err_and(|problem| Repair::of(&problem, workspace).is_some()) {
+        return;
     }
+    match mend(workspace) {
+        Ok(Ending::Ready | Ending::Declined) => return,
+        Ok(Ending::Unmended) => {}
+        Err(problem) => drop(print::err(format!("error: {problem}"))),
+    }
+    // The full screen would cover the cause at once.
+    input::choice("Press enter to go on without the sandbox.");
 }
 
-/// Says whether the sandbox is ready in the end.
-fn mend(workspace: &Workspace) -> Result<bool, Problem> {
+fn mend(workspace: &Workspace) -> Result<Ending, Problem> {
     let mut tried = Vec::new();
     loop {
         let report = selftest::run(workspace)?;
         if report.is_ready() {
             print::out("the sandbox is ready: its self-test passes");
-            return Ok(true);
+            return Ok(Ending::Ready);
         }
         let mut repairs = Vec::new();
         for problem in report.failures() {
@@ -61,11 +74,14 @@ fn mend(workspace: &Workspace) -> Result<bool, Problem> {
             repairs.extend(repair);
         }
         if repairs.is_empty() {
-            print::out("the sandbox is not ready, and setup has no command left that mends it");
-            return Ok(false);
+            let command = if tried.is_empty() { "command" } else { "command left" };
+            print::out(format!(
+                "the sandbox is not ready, and setup has no {command} that mends it"
+            ));
+            return Ok(Ending::Unmended);
         }
         if !run_if_agreed(&repairs)? {
-            return Ok(false);
+            return Ok(Ending::Declined);
         }
         tried.extend(report.failures().map(|problem| problem.cause));
         print::out("checking again");

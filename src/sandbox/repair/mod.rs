@@ -53,7 +53,6 @@ impl fmt::Display for Repair {
     }
 }
 
-/// The package manager still shows its own plan and asks.
 fn install_bubblewrap(os_release: &str) -> Option<Repair> {
     let ids = os_release
         .lines()
@@ -114,9 +113,16 @@ fn allow_in_apparmor(bwrap: &str, profiles: &Path) -> Option<Repair> {
 /// The file with a profile that attaches to this program.
 fn profile_for(program: &str, profiles: &Path) -> Option<String> {
     let attaches = |line: &str| {
-        line.starts_with("profile ") && line.split_whitespace().any(|word| word == program)
+        let mut words = line.split_whitespace();
+        match words.next() {
+            Some("profile") => words.take(2).any(|word| word == program),
+            first => first == Some(program) && line.trim_end().ends_with('{'),
+        }
     };
-    let mut files = fs::read_dir(profiles).or_log()?.flatten().map(|entry| entry.path());
+    let is_backup = |name: &str| name.ends_with('~') || name.contains(".dpkg-");
+    let entries = fs::read_dir(profiles).or_log()?.flatten();
+    let mut files =
+        entries.filter(|it| !is_backup(&it.file_name().to_string_lossy())).map(|it| it.path());
     let found =
         files.find(|file| fs::read_to_string(file).is_ok_and(|it| it.lines().any(attaches)))?;
     found.to_str().map(str::to_owned)
@@ -151,6 +157,11 @@ mod tests {
         let loading = shown("/usr/bin/bwrap").unwrap();
         assert!(loading.ends_with("/theirs") && !loading.contains("tee "), "{loading}");
         assert!(shown("/opt/bwrap").unwrap().contains("profile backstay-bwrap /opt/bwrap "));
+        fs::write(folder.path().join("theirs.dpkg-old"), "profile old /opt/bwrap {\n}\n").unwrap();
+        fs::write(folder.path().join("rule"), "profile a /a {\n  /opt/bwrap ix,\n}\n").unwrap();
+        assert!(shown("/opt/bwrap").unwrap().contains("tee "));
+        fs::write(folder.path().join("bare"), " /opt/bwrap flags=(unconfined) {\n}\n").unwrap();
+        assert!(shown("/opt/bwrap").unwrap().ends_with("/bare"));
         assert_eq!(shown("/opt/**"), None);
         assert_eq!(shown("/opt/a {}\nprofile b /b"), None);
     }

@@ -15,7 +15,7 @@ use crate::problem::Problem;
 /// `/usr/local` is left out, since some systems let a group write it. The last two are NixOS's.
 const FOLDERS: [&str; 6] =
     ["/usr/sbin", "/usr/bin", "/sbin", "/bin", "/run/wrappers/bin", "/run/current-system/sw/bin"];
-/// For prompts, and for a package manager's downloads.
+/// For prompts, and for a package manager's downloads. Sudo passes on only what its `env_keep` names.
 const KEPT_VARIABLES: [&str; 5] = ["TERM", "LANG", "http_proxy", "https_proxy", "no_proxy"];
 
 pub struct RootCommand {

@@ -25,7 +25,9 @@ impl History<'_> {
             sentence += &match listing.summary {
                 Some(summary) if names.is_empty() => format!(": restored {summary}"),
                 Some(summary) => format!(": restored {summary} ({})", listed(&names)),
-                None if failures.is_empty() => ": no file needed restoring".to_owned(),
+                None if failures.is_empty() && operation.left_out.is_empty() => {
+                    ": no file needed restoring".to_owned()
+                }
                 None => String::new(),
             };
         }

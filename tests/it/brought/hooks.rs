@@ -151,6 +151,12 @@ fn a_hook_can_never_allow_an_exit_and_one_that_gives_no_verdict_holds_the_call()
     );
     assert_eq!(world.outside("ls").ok(), "a\nb\n");
 
+    world.configure(
+        r#"hooks.before_call = [{ command = """echo hi; echo '{"decision": "block"}'""" }]"#,
+    );
+    let (_, ran) = exec(&mut world, &["go"], vec![Step::shell("true")]);
+    assert_has(&ran.stderr, "has failed (its output is not one JSON object); have it print");
+
     world.configure(r#"hooks.after_call = [{ command = '''echo '{"continue": false, "stopReason": "enough"}' ''' }]"#);
     let both = Step::shell("touch c").and_call("shell", json!({"command": "touch d"}));
     assert_has(

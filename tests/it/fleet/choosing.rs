@@ -54,6 +54,8 @@ fn neither_a_variable_nor_the_config_chooses_it() {
         world.configure(&format!("permissions.profile = '{profile}'"));
         assert_has(&world.run(&["exec", "go"]).fails(2), &fix);
         world.configure("");
+        assert_has(&world.run(&["config", "set", "permissions.profile", profile]).fails(2), &fix);
+        assert_eq!(world.run(&["config", "get", "permissions.profile"]).ok(), "default\n");
         world.set_env("BACKSTAY_PROFILE", profile);
         assert_has(&world.run(&["exec", "go"]).fails(2), &fix);
     }

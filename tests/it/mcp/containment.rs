@@ -160,7 +160,7 @@ fn a_silent_or_dead_server_holds_nothing_up_and_reaches_only_its_hosts() {
 fn a_server_that_answers_badly_and_ends_well_is_reported_by_its_answer() {
     let world = World::new();
     let answer = r#"{"jsonrpc":"2.0","id":0,"result":{"protocolVersion":"2025-06-18"}}"#;
-    world.write("server", &format!("read -r request; echo '{answer}'; cat > /dev/null"));
+    world.write("server", format!("read -r request; echo '{answer}'; cat > /dev/null"));
     world.configure("[mcp.servers.terse]\ncommand = 'bash'\nargs = ['server']");
     let checked = world.run(&["mcp", "check"]);
     assert_has(&checked.stdout, "terse: failed to start: it did not answer as an MCP server");

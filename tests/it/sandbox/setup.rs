@@ -5,6 +5,7 @@
 
 use std::process::Command;
 
+use crate::support::server::{Api, ModelServer};
 use crate::support::terminal::{ENTER, Terminal, scripted};
 use crate::support::world::{Ran, World, assert_has, assert_lacks, binary};
 
@@ -116,6 +117,31 @@ fn a_profile_needs_its_parser_and_is_not_offered_again_when_it_did_not_help() {
     let attachment = format!(" {} flags=(unconfined)", world.path("~/tools/bwrap").display());
     assert_has(&world.read("~/etc/apparmor.d/backstay-bwrap"), &attachment);
     assert_eq!(world.read("~/log"), "apparmor_parser -r /etc/apparmor.d/backstay-bwrap\n");
+}
+
+#[test]
+fn a_first_start_whose_repair_fails_waits_with_the_cause_in_sight() {
+    let (world, _server) = scripted(Vec::new());
+    let breaking = format!("stand_in sysctl :; mount --bind ~/sbin /usr/sbin; {SWITCH_OFF}");
+    let mut terminal = Terminal::start(&world, &machine(&world, &breaking, ""), 200, 60);
+    answer(&mut terminal, 1, "y");
+    assert_has(&terminal.wait_for("Press enter to go on"), "no command left");
+    terminal.send(ENTER).wait_for("the mode is cautious");
+}
+
+#[test]
+fn nothing_promises_a_sandbox_that_there_is_not() {
+    let mut world = World::unregistered();
+    let server = ModelServer::start(Api::Chat, Vec::new());
+    server.attach(&mut world);
+    let mut terminal = Terminal::start(&world, &machine(&world, SWITCH_OFF, ""), 200, 60);
+    answer(&mut terminal, 1, "n");
+    assert_has(&terminal.wait_for("Register this folder"), "There is no sandbox here");
+
+    let tour = Ran::from(machine(&world, SWITCH_OFF, "tour").output().unwrap()).fails(1);
+    assert_has(&tour, "run `backstay sandbox setup`");
+    let local = world.run(&["--sandbox", "local", "sandbox", "setup"]).fails(2);
+    assert_has(&local, "no sandbox to set up");
 }
 
 #[test]
