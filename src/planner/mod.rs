@@ -213,7 +213,8 @@ impl Planner {
     /// If one command is all that will run, makes a plan while its namespaces are made. The search of the
     /// disk and the compiled patterns then serve its real plan.
     pub fn look_ahead(&mut self) {
-        if !self.index.wants_watches {
+        // A plan of the real files leaves their masks in the store, and a rehearsal leaves nothing.
+        if !self.index.wants_watches && self.folder.may_leave_traces {
             let call = self.folder.for_call();
             self.real_view(&Scope::default(), None, &call.path).or_log();
             self.recent.note_search();
