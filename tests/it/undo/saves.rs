@@ -103,6 +103,17 @@ fn a_floor_whose_path_the_journal_cannot_read_is_not_taken_for_the_users() {
 }
 
 #[test]
+fn a_save_stays_in_a_file_that_was_closed_long_after_its_last_write() {
+    let world = World::new();
+    world.outside("seq 9 > list").ok();
+    let turn = world.paused_turn("{ echo added; sleep 0.2; } >> list; sleep 0.3; pause");
+    world.write("list", world.read("list").replace('5', "users"));
+    turn.finish();
+    world.undo();
+    assert_eq!(world.read("list"), "1\n2\n3\n4\nusers\n6\n7\n8\n9\n");
+}
+
+#[test]
 fn a_save_between_two_touches_of_one_call_stays() {
     let world = World::new();
     world.write(".gitignore", "ignored\n");

@@ -65,6 +65,8 @@ struct Mark {
     at: i64,
     is_new: bool,
     was_opened: bool,
+    /// Whether a writer has been seen to hold it since the last touch. `at` is then the time of that look.
+    was_seen_open: bool,
 }
 
 enum Found {
@@ -152,7 +154,7 @@ impl Marks {
             self.follow(path, to);
         }
         let Some(mark) = self.paths.get_mut(path) else { return };
-        (mark.left, mark.at) = (None, touch.at);
+        (mark.left, mark.at, mark.was_seen_open) = (None, touch.at, false);
         mark.was_opened |=
             matches!(touch.act, FsAction::Write | FsAction::Create | FsAction::Remove);
         // A build makes thousands of files, and nobody edits those.

@@ -35,16 +35,17 @@ impl Marks {
             let Some(mark) = mark.filter(|mark| mark.at == at && mark.left.is_none()) else {
                 continue;
             };
+            let may_be_in_flight = !mark.was_seen_open && now - at < IN_FLIGHT_NS;
             match Handle::open(&preimages.host, &path) {
                 Err(error) => {
                     mark.left = (files::is_unreachable(&error) && !mark.is_new).then_some(None)
                 }
                 // An older ctime means that the call changed nothing, or has yet to be made.
-                Ok(file) if Stamp::of(&file.metadata).changed < at && now - at < IN_FLIGHT_NS => {
+                Ok(file) if may_be_in_flight && Stamp::of(&file.metadata).changed < at => {
                     self.idle.push_back((path, at))
                 }
                 Ok(file) if file.reader().is_ok_and(|file| has_writer(&file)) => {
-                    mark.at = now;
+                    (mark.at, mark.was_seen_open) = (now, true);
                     self.unsettled.push_back((path, now));
                 }
                 Ok(file) => self.note_left(&path, &file, preimages),
