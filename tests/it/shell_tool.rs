@@ -102,6 +102,15 @@ fn a_helper_that_outlives_its_command_finishes_its_work_unremarked() {
 }
 
 #[test]
+fn a_helper_is_not_ended_while_its_write_waits_for_the_snapshot() {
+    let world = World::new();
+    world.outside("mkdir many; for n in {1..2000}; do echo $n > many/$n; done").ok();
+    let line = "exec 3> >(read -r word; cat; echo $word >log); echo whole >&3";
+    world.run(&["sandbox", "run", "--", "bash", "-c", line]).ok();
+    assert_eq!(world.read("log"), "whole\n");
+}
+
+#[test]
 fn a_process_that_never_rests_still_ends_with_its_call() {
     let mut world = World::new();
     let mut talk = Talk::start(&mut world);

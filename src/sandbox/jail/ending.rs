@@ -41,6 +41,7 @@ pub fn wait_for(
     let confinement = confinement.filter(|confinement| confinement.unshared.is_none());
     let (ended, endings) = mpsc::channel();
     let ordered = ended.clone();
+    let answering = supervisor.clone();
     let listening = Channel::from(channel.as_fd().try_clone_to_owned().step("copy the channel")?);
     thread::Builder::new()
         .spawn(move || {
@@ -83,8 +84,9 @@ pub fn wait_for(
             None => false,
             Some(_) if is_interrupted => interrupt::has_ended(command),
             Some(_) => {
+                let held = answering.as_ref().and_then(|it| it.call_in_hand());
                 !ends_the_rest
-                    || !stragglers.get_or_insert_with(Stragglers::new).are_worth_waiting_for()
+                    || !stragglers.get_or_insert_with(Stragglers::new).are_worth_waiting_for(held)
             }
         };
         if is_over {

@@ -12,7 +12,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use nix::Result;
 use nix::errno::Errno;
@@ -45,6 +45,8 @@ pub struct Supervisor {
     private_devices: Vec<u64>,
     blocked: Mutex<BTreeSet<String>>,
     recorder: Option<Mutex<Recorder>>,
+    /// The id of the held call that the recorder is at, or 0.
+    answering: AtomicU64,
     is_listening: AtomicBool,
     wanted_namespace: AtomicBool,
     install: Option<Mutex<InstallWatch>>,
@@ -82,6 +84,7 @@ impl Supervisor {
                 .collect(),
             blocked: Mutex::default(),
             recorder: recorder.map(Mutex::new),
+            answering: AtomicU64::new(0),
             is_listening: AtomicBool::new(false),
             wanted_namespace: AtomicBool::new(false),
             install: (confinement.proxy.as_ref())
@@ -154,6 +157,11 @@ impl Supervisor {
         });
     }
 
+    /// The id of the change to a path that is waiting for its answer.
+    pub fn call_in_hand(&self) -> Option<u64> {
+        Some(self.answering.load(Ordering::Relaxed)).filter(|id| *id != 0)
+    }
+
     pub fn note_listener(&self) {
         self.is_listening.store(true, Ordering::SeqCst);
     }
@@ -209,8 +217,10 @@ impl Supervisor {
             Some(Attempt::Open { file, .. }) => Some(file.path.clone()),
             _ => None,
         };
+        self.answering.store(call.id, Ordering::Relaxed);
         let answer = attempt
             .and_then(|attempt| self.with_recorder(|recorder| recorder.see(attempt, call.pid)));
+        self.answering.store(0, Ordering::Relaxed);
         match (answer, opened) {
             (Some(Answer::Fails(error)), _) => sys::answer_held_call(listener, call.id, Err(error)),
             (Some(Answer::ReadOnly), Some(path)) => {

@@ -112,7 +112,12 @@ fn an_http_server_that_forgets_its_session_or_dies_fails_at_once_and_is_reached_
     echo(&mut talk).ok();
     drop(server);
     let server = Listening::everything(&world, port);
-    assert_has(&echo(&mut talk).is("failed"), "No valid session ID");
+    // The client's stream may have tried the port while nothing listened there.
+    let failure = echo(&mut talk).is("failed");
+    assert!(
+        failure.contains("No valid session ID") || failure.contains("Connection refused"),
+        "{failure}"
+    );
     assert_eq!(echo(&mut talk).ok(), "Echo: hi");
     talk.finish();
 
